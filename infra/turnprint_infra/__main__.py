@@ -1,0 +1,5 @@
+import sys
+
+from turnprint_infra.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Detectors, the guard, the store and the two runners."""

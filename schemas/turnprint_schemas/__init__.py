@@ -1,0 +1,1 @@
+"""What the other packages agree on: events, findings, incident kinds, settings and the store's tables."""

@@ -1,0 +1,67 @@
+"""A batch of events as it lies in the spool, in a request to the collector and in a Kafka record.
+
+It is one zstd frame of JSON Lines.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import zstandard
+
+from turnprint_schemas.events import Call, Decision, Loss, Message, Overflow, Task
+from turnprint_schemas.findings import DeadLetter
+from turnprint_schemas.stage_events import QueueSample, Stage
+
+Event = Call | Message | Overflow | Task | Decision | Loss | Stage | QueueSample
+
+EVENTS_TOPIC = "turnprint.events"
+STAGES_TOPIC = "turnprint.stages"
+MAX_BATCH_BYTES = 900_000  # before compression, so that any batch fits a Kafka record
+MAX_UNPACKED_BYTES = 16 * 2**20
+
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def route(event: Event) -> tuple[str, str]:
+    """The event's topic and partition key. Baselines span tasks, so a pipeline's stages stay together."""
+    if isinstance(event, Stage | QueueSample):
+        return STAGES_TOPIC, event.pipeline
+    return EVENTS_TOPIC, event.id if isinstance(event, Loss) else event.task_id
+
+
+def pack(events: Iterable[Event]) -> Iterator[bytes]:
+    """As few batches as hold the events, in order."""
+    lines: list[bytes] = []
+    size = 0
+    for event in events:
+        line = _encoder.encode(event)
+        if lines and size + len(line) >= MAX_BATCH_BYTES:
+            yield _compress(lines)
+            lines, size = [], 0
+        lines.append(line)
+        size += len(line) + 1
+    if lines:
+        yield _compress(lines)
+
+
+def unpack(batch: bytes) -> tuple[list[Event], list[DeadLetter]]:
+    """The batch's events, and what could not be decoded. Never raises."""
+    try:
+        if zstandard.frame_content_size(batch) > MAX_UNPACKED_BYTES:
+            return [], [DeadLetter(f"the batch unpacks to more than {MAX_UNPACKED_BYTES} bytes", batch)]
+        lines = zstandard.decompress(batch, max_output_size=MAX_UNPACKED_BYTES)
+    except zstandard.ZstdError as error:
+        return [], [DeadLetter(f"not a zstd frame: {error}", batch)]
+    events, dead = [], []
+    for line in lines.split(b"\n"):
+        try:
+            if line:
+                events.append(_decoder.decode(line))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            dead.append(DeadLetter(str(error), line))
+    return events, dead
+
+
+def _compress(lines: list[bytes]) -> bytes:
+    return zstandard.compress(b"\n".join(lines), 1)

@@ -1,0 +1,1 @@
+"""Settings, one module for each role. Each comes from an option or a TURNPRINT_* variable."""
