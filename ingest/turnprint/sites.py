@@ -1,0 +1,52 @@
+"""The line of the user's own code from which something was asked."""
+
+import os
+import sys
+from contextvars import ContextVar
+from types import FrameType
+
+# Where the user's code started the work that a framework now runs in an asyncio task or a thread of its own.
+origin: ContextVar[str] = ContextVar("turnprint.origin", default="")
+
+_LIBRARY_FOLDERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<frozen")
+_EVENT_LOOPS = tuple(
+    os.path.join(*parts) for parts in [("asyncio", "events.py"), ("asyncio", "runners.py"), ("uvloop", "__init__.py")]
+)
+_LIBRARY, _EVENT_LOOP = "library", "event loop"
+_MAX_FILES = 10_000
+_files: dict[str, str] = {}  # a file's name for display with its colon, or one of the two marks
+
+
+def call_site() -> str:
+    """Such as "agent.py:41", or "" when all the code on the stack is installed packages'."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        path = frame.f_code.co_filename
+        name = _files.get(path) or _classify(path)
+        if name is _EVENT_LOOP:
+            if site := origin.get():
+                return site
+        elif name is not _LIBRARY:
+            return f"{name}{frame.f_lineno}"
+        frame = frame.f_back
+    return origin.get()
+
+
+def _classify(path: str) -> str:
+    if path.endswith(_EVENT_LOOPS):
+        name = _EVENT_LOOP
+    elif path.startswith(_LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path:
+        name = _LIBRARY
+    else:
+        name = f"{_shorten(path)}:"
+    if len(_files) >= _MAX_FILES:
+        _files.clear()
+    _files[path] = name
+    return name
+
+
+def _shorten(path: str) -> str:
+    """Relative to the import path, so that a site is the same on every machine and names nobody's home folder."""
+    roots = [root for root in sys.path if isinstance(root, str) and root and path.startswith(root + os.sep)]
+    short = path[len(max(roots, key=len)) + 1 :] if roots else os.path.basename(path)
+    return short.encode(errors="replace").decode()
