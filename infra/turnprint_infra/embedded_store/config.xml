@@ -1,0 +1,22 @@
+<clickhouse>
+  <timezone>UTC</timezone>
+  <!-- The store shares a laptop with other work. -->
+  <max_server_memory_usage_to_ram_ratio>0.6</max_server_memory_usage_to_ram_ratio>
+  <mark_cache_size>134217728</mark_cache_size>
+  <index_mark_cache_size>67108864</index_mark_cache_size>
+  <primary_index_cache_size>134217728</primary_index_cache_size>
+  <columns_cache_size>134217728</columns_cache_size>
+  <text_index_tokens_cache_size>67108864</text_index_tokens_cache_size>
+  <text_index_header_cache_size>67108864</text_index_header_cache_size>
+  <text_index_postings_cache_size>67108864</text_index_postings_cache_size>
+  <backups>
+    <allowed_path>/</allowed_path>
+  </backups>
+  <merge_tree>
+    <!-- Merged parts are synced to disk, so their sources need not be kept for the usual eight minutes. -->
+    <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
+    <old_parts_lifetime>1</old_parts_lifetime>
+    <cleanup_delay_period>5</cleanup_delay_period>
+    <max_cleanup_delay_period>20</max_cleanup_delay_period>
+  </merge_tree>
+</clickhouse>
