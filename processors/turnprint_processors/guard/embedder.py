@@ -1,0 +1,47 @@
+"""Sentence embeddings, for routing and for goal drift."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from turnprint_processors.guard.device import Batches, pick_device, pick_precision
+from turnprint_processors.guard.encoder import Encoder, load_tokenizer, masked_mean, pad
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256
+
+
+class Embedder:
+    def __init__(self, model: str = MODEL, device: str = "auto") -> None:
+        self.device = pick_device(device)
+        self.tokenizer = load_tokenizer(model)
+        self.encoder = Encoder(model)
+        self.encoder.place(self.device, pick_precision(self.device))
+        self.batches = Batches(self.device)
+
+    def __call__(self, texts: Sequence[str], max_tokens: int = MAX_TOKENS) -> NDArray[np.float32]:
+        """A row of length 1 for each text, from its first `max_tokens` tokens."""
+        if not texts:
+            return np.zeros((0, self.encoder.width), np.float32)
+        heads = [text[: 20 * max_tokens].encode(errors="replace").decode() for text in texts]
+        rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(heads)]
+        rows = [row[:-1][: max_tokens - 1] + row[-1:] for row in rows]
+
+        def forward(batch: list[int]) -> Tensor:
+            ids, mask = pad([rows[index] for index in batch], 4)
+            return functional.normalize(masked_mean(*self.encoder(ids.to(self.device), mask.to(self.device))))
+
+        return self.batches.run([len(row) for row in rows], forward).numpy()
+
+
+@cache
+def shared_embedder(model: str, device: str) -> Embedder:
+    return Embedder(model, device)
+
+
+def embed(texts: Sequence[str], device: str = "auto") -> NDArray[np.float32]:
+    return shared_embedder(MODEL, device)(texts)

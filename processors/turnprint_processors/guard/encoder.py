@@ -1,0 +1,133 @@
+"""A BERT encoder that can halve its sequence between layers.
+
+Averaging neighbouring tokens lets twelve pretrained layers run for the price of about six.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def model_file(name: str, file: str) -> Path:
+    """A file of a model given by folder or hub name. The hub is asked only if it is not cached."""
+    if Path(name).is_dir():
+        return Path(name, file)
+    try:
+        return Path(hf_hub_download(name, file, local_files_only=True))
+    except LocalEntryNotFoundError:
+        return Path(hf_hub_download(name, file))
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_file(str(model_file(name, "tokenizer.json")))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    # A "</s>" in a text is text, not the end of it.
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def pad(rows: Sequence[Sequence[int]], multiple: int = 1) -> tuple[Tensor, Tensor]:
+    """Token ids as one matrix, and the mask of the real ones."""
+    lengths = np.array([len(row) for row in rows])
+    width = -(-int(lengths.max()) // multiple) * multiple
+    ids = np.zeros((len(rows), width), dtype=np.int64)
+    for target, row in zip(ids, rows, strict=True):
+        target[: len(row)] = row
+    return torch.from_numpy(ids), torch.from_numpy(np.arange(width) < lengths[:, None])
+
+
+def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
+    weights = mask.unsqueeze(-1).float()
+    return (states.float() * weights).sum(1) / weights.sum(1)
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, inner: int, heads: int, eps: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.mix_norm = nn.LayerNorm(width, eps)
+        self.up = nn.Linear(width, inner)
+        self.down = nn.Linear(inner, width)
+        self.down_norm = nn.LayerNorm(width, eps)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        query, key, value = self.qkv(states).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None, :])
+        states = self.mix_norm(states + self.mix(mixed.transpose(1, 2).flatten(2)))
+        states = self.down_norm(states + self.down(functional.gelu(self.up(states))))
+        return states
+
+
+class Encoder(nn.Module):
+    """The pretrained model `name`. Inputs must be padded to a multiple of `stride`."""
+
+    def __init__(self, name: str, halve_before: Sequence[int] = ()) -> None:
+        super().__init__()
+        config = json.loads(model_file(name, "config.json").read_bytes())
+        width, eps = config["hidden_size"], config["layer_norm_eps"]
+        self.width: int = width
+        self.halve_before = frozenset(halve_before)
+        self.stride: int = 2 ** len(self.halve_before)
+        with torch.device("meta"):
+            self.norm = nn.LayerNorm(width, eps)
+            self.layers = nn.ModuleList(
+                Layer(width, config["intermediate_size"], config["num_attention_heads"], eps)
+                for _ in range(config["num_hidden_layers"])
+            )
+        bert = load_file(model_file(name, "model.safetensors"))
+        self.load_state_dict(_renamed(bert, len(self.layers)), assign=True)
+        self.words = nn.Buffer(bert["embeddings.word_embeddings.weight"], persistent=False)
+        first_segment = bert["embeddings.token_type_embeddings.weight"][0]
+        self.places = nn.Buffer(bert["embeddings.position_embeddings.weight"] + first_segment, persistent=False)
+
+    def place(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Moves to a device. On a CPU the word table stays mapped from its file, mostly unread."""
+        self.layers.to(dtype)
+        self.to(device)
+
+    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        states = self.norm(functional.embedding(ids, self.words) + self.places[: ids.shape[1]])
+        states = states.to(next(self.layers.parameters()).dtype)
+        for number, layer in enumerate(self.layers):
+            if number in self.halve_before:
+                states, mask = _halve(states, mask)
+            states = layer(states, mask)
+        return states, mask
+
+
+def _halve(states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    left, right = states[:, 0::2], states[:, 1::2]
+    return torch.where(mask[:, 1::2, None], (left + right) / 2, left), mask[:, 0::2]
+
+
+def _renamed(bert: dict[str, Tensor], layers: int) -> dict[str, Tensor]:
+    names = {
+        "mix": "attention.output.dense",
+        "mix_norm": "attention.output.LayerNorm",
+        "up": "intermediate.dense",
+        "down": "output.dense",
+        "down_norm": "output.LayerNorm",
+    }
+    state = {}
+    for part in ("weight", "bias"):
+        state[f"norm.{part}"] = bert[f"embeddings.LayerNorm.{part}"]
+        for number in range(layers):
+            theirs = f"encoder.layer.{number}"
+            state[f"layers.{number}.qkv.{part}"] = torch.cat(
+                [bert[f"{theirs}.attention.self.{role}.{part}"] for role in ("query", "key", "value")]
+            )
+            for ours, name in names.items():
+                state[f"layers.{number}.{ours}.{part}"] = bert[f"{theirs}.{name}.{part}"]
+    return state
