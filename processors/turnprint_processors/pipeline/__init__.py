@@ -1,0 +1,1 @@
+"""The pipeline detectors: from stage events to incidents, with no I/O."""

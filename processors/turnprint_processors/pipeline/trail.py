@@ -1,0 +1,59 @@
+"""What the detectors remember of one task."""
+
+import msgspec
+
+from turnprint_schemas.stage_events import Stage
+
+MAX_VISITS = 64
+
+
+class Visit(msgspec.Struct, array_like=True, gc=False):
+    """A task's dealings with one stage."""
+
+    rounds: int = 0
+    round_limit: int = 0
+    round_end: float = 0.0
+    round_seq: int | None = None
+    round_failed: bool = False
+    verdict: bool | None = None
+    same_verdicts: int = 0
+    # The highest numbered part so far: its number, start, end and host. Bit n of `parts` is the part n below it.
+    part: tuple[int, float, float, str] | None = None
+    parts: int = 0
+
+
+class Trail(msgspec.Struct, array_like=True):
+    visits: dict[str, Visit] = {}
+    last_stage: str = ""
+    last_end: float | None = None
+    # The stage, the size's logarithm and whether that was odd, for the latest artifact and the latest of another stage.
+    output: tuple[str, float, bool] | None = None
+    earlier_output: tuple[str, float, bool] | None = None
+    nested: dict[str, float] = {}  # seconds spent inside each run that has not ended yet
+    stalled_inside: str = ""  # the run in which a nested one stalled
+    looping: bool = False
+
+    def visit(self, stage: str) -> Visit:
+        visit = self.visits.get(stage)
+        if visit is None:
+            if len(self.visits) >= MAX_VISITS:
+                del self.visits[next(iter(self.visits))]
+            visit = self.visits[stage] = Visit()
+        return visit
+
+    def own_seconds(self, run: Stage, waited: float) -> float | None:
+        """The run's latency without its waits and the stages nested in it."""
+        inside = self.nested.pop(run.id, 0.0)
+        if run.latency is None:
+            return None
+        if run.parent:
+            if len(self.nested) >= MAX_VISITS:
+                self.nested.clear()
+            self.nested[run.parent] = self.nested.get(run.parent, 0.0) + run.latency
+        return max(0.0, run.latency - waited - inside)
+
+    def input_of(self, stage: str) -> tuple[str, float, bool] | None:
+        return self.earlier_output if self.output and self.output[0] == stage else self.output
+
+    def note_output(self, stage: str, size: float, odd: bool) -> None:
+        self.earlier_output, self.output = self.input_of(stage), (stage, size, odd)
