@@ -39,7 +39,9 @@ class Process:
 
     def start(self, wait=True):
         environment = {**os.environ, **self.child.environment}
-        self.popen = subprocess.Popen(self.child.command, env=environment, stdout=self.output, stderr=self.output)
+        self.popen = subprocess.Popen(
+            self.child.command, env=environment, cwd=self.child.folder, stdout=self.output, stderr=self.output
+        )
         if wait and self.child.health_url:
             eventually(lambda: self.popen.poll() is not None or http(self.child.health_url)[0] == 200)
             assert self.popen.poll() is None, f"{self.child.name} exited with {self.popen.returncode}"
