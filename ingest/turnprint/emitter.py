@@ -1,20 +1,21 @@
-"""Where the host's threads hand over what they saw. Nothing here blocks, or does work that can wait."""
+"""Where the host's threads hand over what they saw. Handing over never blocks, and does no work that can wait."""
 
 import itertools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 if TYPE_CHECKING:
     from turnprint.privacy import Privacy
     from turnprint.recording import Recording
     from turnprint_schemas.codec import Event
 
-Build: TypeAlias = "Callable[[Privacy], Event]"
-Item: TypeAlias = "Build | Recording"
+Build: TypeAlias = Callable[["Privacy"], "Event"]
+Item: TypeAlias = Union[Build, "Recording"]
 
 # Each takes an item and the bytes that it keeps alive. The SDK is off while there is none.
 sinks: list[Callable[[Item, int], None]] = []
+persisters: list[Callable[[], None]] = []
 
 _emitter_id = ""
 _numbers = itertools.count()
@@ -27,6 +28,12 @@ def emit(item: Item, size: int = 0) -> None:
     """
     for sink in sinks:
         sink(item, size)
+
+
+def persist() -> None:
+    """Writes what is queued to the spool before it returns, for a process that may be killed next."""
+    for persister in persisters:
+        persister()
 
 
 def active() -> bool:

@@ -4,11 +4,12 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 
-from turnprint.secret_rules import Secret, find_secrets
+from turnprint_schemas.secret_rules import PLACEHOLDER, Secret, find_secrets, masked_kinds
+
+__all__ = ["Masker", "Rule", "masked_kinds"]
 
 Rule = str | re.Pattern[str] | Callable[[str], str]
 
-_PLACEHOLDER = re.compile(r"\[masked:([a-z_]+)(?::[0-9a-f]{6})?\]")
 _SPELLING = re.compile(r"\\+[nrt]|[^A-Za-z0-9]")
 _UNGUESSABLE_KINDS = ("api_key", "token", "private_key")
 _UNGUESSABLE_LENGTH = 24
@@ -33,14 +34,9 @@ class Masker:
         return text if masked == text else masked
 
 
-def masked_kinds(text: str) -> list[str]:
-    """The kinds of the placeholders in a text, each once."""
-    return sorted(set(_PLACEHOLDER.findall(text))) if "[masked:" in text else []
-
-
 def _replace(text: str, secrets: list[Secret]) -> str:
     # Placeholders that are already there take part as secrets of no kind, so that nothing inside them is masked again.
-    present = [Secret(*match.span(), "") for match in _PLACEHOLDER.finditer(text)]
+    present = [Secret(*match.span(), "") for match in PLACEHOLDER.finditer(text)]
     merged: list[Secret] = []
     for secret in sorted(present + secrets, key=lambda secret: (secret.start, -secret.end)):
         if not merged or secret.start >= merged[-1].end:

@@ -1,7 +1,9 @@
 """The line of the user's own code from which something was asked."""
 
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
 
@@ -30,6 +32,11 @@ def call_site() -> str:
             return f"{name}{frame.f_lineno}"
         frame = frame.f_back
     return origin.get()
+
+
+def definition_site(function: Callable[..., object]) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{_shorten(code.co_filename)}:{code.co_firstlineno}" if code else ""
 
 
 def _classify(path: str) -> str:

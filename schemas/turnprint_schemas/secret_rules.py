@@ -9,6 +9,8 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
+PLACEHOLDER = re.compile(r"\[masked:([a-z_]+)(?::[0-9a-f]{6})?\]")
+
 
 class Secret(NamedTuple):
     start: int
@@ -25,6 +27,11 @@ def find_secrets(text: str) -> list[Secret]:
     if b"@" in plain:
         found += [Secret(*match.span(1), "password") for match in _URL_PASSWORD.finditer(plain)]
     return found
+
+
+def masked_kinds(text: str) -> list[str]:
+    """The kinds of the placeholders in a text, each once."""
+    return sorted(set(PLACEHOLDER.findall(text))) if "[masked:" in text else []
 
 
 def _marking(characters: str) -> bytes:
