@@ -111,19 +111,20 @@ class Call(BaseEvent, tag="call"):
     model: str = ""
     provider: str = ""  # the URL's host
     settings: dict[str, str] = {}  # digests of the other fields that the prompt cache depends on
-    cache_ttl: float | None = None  # None unless the request asks for caching
+    cache_ttl: float | None = None  # None unless the provider caches this prompt
     usage: Usage | None = None
     latency: float | None = None
     status: Count = 200  # 0 when no answer came
     error: str = ""
     response_id: str = ""
-    continues: str = ""  # names the history that the provider holds: a response, a conversation or a cache
+    continues: str = ""  # history that the provider holds: "response:ID", "conversation:ID" or "cache:ID"
     service: str = ""
     pipeline: str = ""
     stage: str = ""
     site: str = ""  # file:line in the user's code
     layers: list[LayerChange] = []
     expected: str = ""  # the reason given to turnprint.expected()
+    after_expected: bool = False  # the first call after that block, not one inside it
 
     @property
     def turn_count(self) -> int:
