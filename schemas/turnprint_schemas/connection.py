@@ -1,0 +1,100 @@
+"""One kind of client for the embedded store and for a server."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client, httputil
+from clickhouse_connect.driver.exceptions import ClickHouseError
+from urllib3.exceptions import HTTPError
+
+from turnprint_schemas.settings.base import SettingsError
+from turnprint_schemas.settings.store import StoreSettings
+
+DEFAULT_DATABASE = "turnprint"
+
+# It logs each failure before it raises it, and our callers say what the failure means.
+logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
+
+
+class StoreError(Exception):
+    """The store cannot be reached or refuses. The message is for the user, and holds no password."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code  # ClickHouse's own; None when it gave no answer
+
+
+def connect(settings: StoreSettings, **options: Any) -> Client:
+    """A client that threads may share. `options` are those of clickhouse_connect.get_client()."""
+    url = _address(settings)
+    local = _is_loopback(url.hostname or "")
+    defaults: dict[str, Any] = {
+        "interface": url.scheme,
+        "compress": False if local else "zstd",
+        "autogenerate_session_id": False,
+        "show_clickhouse_errors": "scrub",
+        "ca_cert": settings.clickhouse_ca_file or None,
+        "client_cert": settings.clickhouse_cert_file or None,
+        "client_cert_key": settings.clickhouse_key_file or None,
+        "username": unquote(url.username or "default"),
+        "tls_mode": "strict" if url.password else None,  # without a password, a client certificate is the login
+    }
+    if local and url.scheme == "http":
+        defaults["pool_mgr"] = httputil.default_pool_manager()  # never through the environment's proxy
+    with store_errors(f"cannot reach ClickHouse at {url.scheme}://{url.netloc.rpartition('@')[2]}"):
+        # The database is named afterwards, because it need not exist yet.
+        client = clickhouse_connect.get_client(dsn=url._replace(path="").geturl(), **{**defaults, **options})
+    client.database = unquote(url.path.strip("/")) or DEFAULT_DATABASE
+    return client
+
+
+@contextmanager
+def store_errors(doing: str = "the store failed") -> Iterator[None]:
+    """Turns what the client raises into a StoreError."""
+    try:
+        yield
+    except (ClickHouseError, HTTPError) as error:
+        code = getattr(error, "code", None)
+        answer = str(error).rpartition("DB::Exception: ")[2] if code else _root_cause(error)
+        raise StoreError(f"{doing}: {answer}", code) from error
+
+
+def literals(texts: Iterable[str]) -> str:
+    """The right side of an IN. In hex any text is safe, and unlike a bound parameter the list may be long."""
+    return "(" + ",".join([f"x'{text.encode().hex()}'" for text in texts]) + ")"
+
+
+def _address(settings: StoreSettings) -> SplitResult:
+    running = None if settings.clickhouse else settings.running()
+    text = running.clickhouse_url if running else settings.clickhouse.strip()
+    if not text:
+        raise StoreError("no store is running: start `turnprint up`, or name a server with --clickhouse URL")
+    try:
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.fragment:
+            return url
+    except ValueError:
+        pass
+    raise SettingsError(
+        "bad setting clickhouse (TURNPRINT_CLICKHOUSE): expected http[s]://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "with ClickHouse's HTTP port, and any / ? # in the password percent-encoded"
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__:
+        error = cause
+    return re.sub(r"\s+", " ", str(error)) or type(error).__name__
