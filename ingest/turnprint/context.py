@@ -19,6 +19,7 @@ class Scope(NamedTuple):
     stage: str = ""
     stage_id: str = ""  # the id of the stage's run
     generator: int = 0  # the frame of the generator inside which this scope was entered
+    lease: "Lease | None" = None
 
 
 NOWHERE = Scope()
@@ -30,14 +31,29 @@ _in_generators: dict[int, Scope] = {}
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
+class Lease:
+    """Makes a scope current until end(), for a framework's callbacks, which may end it from another context."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.outer = current()
+        self.ended = False
+        _scope.set(scope._replace(lease=self, generator=self.outer.generator))
+
+    def end(self) -> None:
+        self.ended = True
+
+
 def current() -> Scope:
     scope = _scope.get()
     if _in_generators:
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
             if (held := _in_generators.get(id(frame))) is not None:
-                return scope if scope.generator == held.generator else held
+                scope = scope if scope.generator == held.generator else held
+                break
             frame = frame.f_back
+    while scope.lease is not None and scope.lease.ended:
+        scope = scope.lease.outer
     return scope
 
 
@@ -69,7 +85,8 @@ def enter(scope: Scope, frame: FrameType | None = None) -> Callable[[], None]:
         elif key:
             _in_generators.pop(key, None)
         if not key or _scope.get() is scope:
-            _scope.set(outer if outer.generator in _in_generators or not key or not outer.generator else NOWHERE)
+            # `outer` may have been left behind by another generator, which has ended since.
+            _scope.set(NOWHERE if key and outer.generator and outer.generator not in _in_generators else outer)
 
     return leave
 

@@ -34,7 +34,7 @@ def init(*, mask: "Rule | Iterable[Rule]" = (), **options: Any) -> None:
     with harmless:
         rules = [mask] if isinstance(mask, str | re.Pattern) or callable(mask) else list(mask)
         try:
-            settings = _load(options, rules)
+            settings = load_settings(options, rules)
         except SettingsError as error:
             log.warning("turnprint: not recording: %s", error)
             _stop(0.0)
@@ -70,7 +70,8 @@ def shutdown(timeout: float | None = 2.0) -> bool:
     return False
 
 
-def _load(options: dict[str, Any], rules: list["Rule"]) -> SdkSettings:
+def load_settings(options: dict[str, Any], rules: Iterable["Rule"] = ()) -> SdkSettings:
+    """Raises SettingsError. The switch in the environment beats any option."""
     if unknown := sorted(options.keys() - set(SdkSettings.__struct_fields__)):
         raise SettingsError(f"init() has no option {', '.join(unknown)}")
     if os.environ.get("TURNPRINT_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off"):

@@ -21,7 +21,7 @@ _SUFFIX = ".batch"
 _DRAFT_SECONDS = 3600
 
 
-def spool_roots(settings: SdkSettings) -> list[Path]:
+def _roots(settings: SdkSettings) -> list[Path]:
     """The data folder's spool, and the one in the temporary folder that serves where the first is read-only."""
     user = os.getuid() if hasattr(os, "getuid") else 0
     spare = Path(os.environ.get("TMPDIR") or "/tmp", f"turnprint-{user}-{_tag(str(settings.folder.absolute()))}")
@@ -34,7 +34,12 @@ def destination_name(settings: SdkSettings) -> str:
     return _tag(address) if address else "local"
 
 
-def is_own(folder: Path) -> bool:
+def destinations(settings: SdkSettings) -> list[str]:
+    """The names of all that have a folder."""
+    return sorted({folder.name for root in _roots(settings) for folder in root.glob("*/")})
+
+
+def _is_own(folder: Path) -> bool:
     """Anyone can make a folder of that name in the temporary folder."""
     try:
         return not hasattr(os, "getuid") or folder.lstat().st_uid == os.getuid()
@@ -46,9 +51,7 @@ class Spool:
     """One thread puts, and one claims. A batch's name is its path, which holds its time and its size."""
 
     def __init__(self, settings: SdkSettings, destination: str = "") -> None:
-        self.folder, self._spare = (
-            root / (destination or destination_name(settings)) for root in spool_roots(settings)
-        )
+        self.folder, self._spare = (root / (destination or destination_name(settings)) for root in _roots(settings))
         self._limit = int(settings.spool_mb * 2**20)
         self._in_memory: dict[str, bytes] = {}
         self._used = 0
@@ -73,7 +76,7 @@ class Spool:
     def waiting(self) -> list[str]:
         """Oldest first."""
         names = list(self._in_memory)
-        for folder in [self.folder, self._spare] if is_own(self._spare.parent) else [self.folder]:
+        for folder in [self.folder, self._spare] if _is_own(self._spare.parent) else [self.folder]:
             with contextlib.suppress(OSError):
                 names += [f"{folder}{os.sep}{name}" for name in os.listdir(folder) if _is_batch(name)]
         return sorted(names, key=os.path.basename)
@@ -124,7 +127,7 @@ class Spool:
             problem = f"cannot write to {self.folder} ({error.strerror})"
         with contextlib.suppress(OSError):
             self._spare.parent.mkdir(mode=0o700, exist_ok=True)
-            if is_own(self._spare.parent):
+            if _is_own(self._spare.parent):
                 _write_whole(self._spare, name, batch)
                 say_once("spare", f"{problem}, so events wait in {self._spare}")
                 return True

@@ -5,7 +5,7 @@ A hook stays for the life of the process, and passes straight through while noth
 
 import functools
 
-from turnprint.hooks import aiohttp, concurrency, httpx, urllib3
+from turnprint.hooks import aiohttp, concurrency, crewai, httpx, langgraph, urllib3
 from turnprint.hooks.patching import when_imported
 
 # A module, and what to do with it. `turnprint doctor` reports on these.
@@ -15,8 +15,12 @@ CLIENTS = {
     "aiohttp": aiohttp.hook,
     "urllib3": urllib3.hook,
 }
+FRAMEWORKS = {
+    "crewai": crewai.hook,
+    "langgraph.pregel": langgraph.hook,
+}
 
 
 @functools.cache
 def install() -> None:
-    when_imported({**CLIENTS, **concurrency.HOOKS})
+    when_imported({**CLIENTS, **FRAMEWORKS, **concurrency.HOOKS})

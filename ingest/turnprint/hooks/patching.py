@@ -9,11 +9,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from turnprint.harmless import harmless
+from turnprint.harmless import harmless, say_once
 
 Hook = Callable[[Any], None]
 
 hooked: set[str] = set()
+
+
+class Unsupported(Exception):
+    """The library's version cannot be hooked."""
 
 
 def wrap(owner: object, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -35,10 +39,13 @@ def when_imported(hooks: dict[str, Hook]) -> None:
 
 def _run(name: str, hook: Hook, module: ModuleType) -> None:
     with harmless:
-        if not vars(module).get("__turnprint__"):  # a module may go by two names, or be reloaded
-            hook(module)
-            vars(module)["__turnprint__"] = True
-        hooked.add(name)
+        try:
+            if not vars(module).get("__turnprint__"):  # a module may go by two names, or be reloaded
+                hook(module)
+                vars(module)["__turnprint__"] = True
+            hooked.add(name)
+        except Unsupported as error:
+            say_once(name, str(error))
 
 
 class _Finder:

@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from turnprint.emitter import sinks
-from turnprint.harmless import harmless, say_once
-from turnprint.hooks.patching import wrap
+from turnprint.harmless import harmless
+from turnprint.hooks.patching import Unsupported, wrap
 from turnprint.recording import Recording, is_new_model_call
 
 _following: dict[int, Recording] = {}  # by the id of the response
@@ -14,8 +14,7 @@ _following: dict[int, Recording] = {}  # by the id of the response
 
 def hook(urllib3: Any) -> None:
     if urllib3.__version__.startswith("1."):
-        say_once("urllib3", "calls through requests and botocore are recorded only with urllib3 2 or later")
-        return
+        raise Unsupported("calls through requests and botocore are recorded only with urllib3 2 or later")
     pool_class, response_class = urllib3.HTTPConnectionPool, urllib3.HTTPResponse
     make_request, close = pool_class._make_request, response_class.close
 
