@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client, httputil
-from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 from urllib3.exceptions import HTTPError
 
 from turnprint_schemas.settings.base import SettingsError
@@ -28,6 +28,10 @@ class StoreError(Exception):
     def __init__(self, message: str, code: int | None = None) -> None:
         super().__init__(message)
         self.code = code  # ClickHouse's own; None when it gave no answer
+
+
+class Unreachable(StoreError):
+    """No answer came, so it may help to wait."""
 
 
 def connect(settings: StoreSettings, **options: Any) -> Client:
@@ -60,9 +64,10 @@ def store_errors(doing: str = "the store failed") -> Iterator[None]:
     try:
         yield
     except (ClickHouseError, HTTPError) as error:
-        code = getattr(error, "code", None)
-        answer = str(error).rpartition("DB::Exception: ")[2] if code else _root_cause(error)
-        raise StoreError(f"{doing}: {answer}", code) from error
+        if code := getattr(error, "code", None):
+            raise StoreError(f"{doing}: {str(error).rpartition('DB::Exception: ')[2]}", code) from error
+        kind = Unreachable if isinstance(error, OperationalError | HTTPError) else StoreError
+        raise kind(f"{doing}: {_root_cause(error)}") from error
 
 
 def literals(texts: Iterable[str]) -> str:

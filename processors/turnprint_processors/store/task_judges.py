@@ -10,11 +10,12 @@ from cachetools import LRUCache
 from turnprint_processors.history.judge import TaskJudge
 from turnprint_processors.store import rows
 from turnprint_processors.store.culprits import without_culprits
+from turnprint_processors.store.sweep import StoredSighting, suspects_query, withdrawals
 from turnprint_processors.store.tables import Store
 from turnprint_processors.store.writes import Writes
 from turnprint_schemas.connection import literals
 from turnprint_schemas.events import Call, Message
-from turnprint_schemas.findings import Incident, Link
+from turnprint_schemas.findings import Incident, Link, Sighting
 
 SOURCE = "task"
 CACHE_BYTES = 192 * 2**20
@@ -31,6 +32,12 @@ class _Known(msgspec.Struct):
 class _Held(msgspec.Struct):
     judge: TaskJudge
     calls: dict[str, tuple[Call, Link]]
+    suspects: dict[str, list[Sighting]]  # by call: the sightings that a late event can prove wrong
+
+    def note(self, sightings: list[Sighting]) -> None:
+        for sighting in sightings:
+            if sighting.kind != "produced":
+                self.suspects.setdefault(sighting.call_id, []).append(sighting)
 
 
 @dataclass
@@ -38,6 +45,7 @@ class _Stored:
     messages: dict[str, Message] = field(default_factory=dict)
     calls: dict[str, tuple[Call, Link]] = field(default_factory=dict)
     incidents: dict[str, Incident] = field(default_factory=dict)
+    suspects: list[StoredSighting] = field(default_factory=list)
 
 
 class TaskJudges:
@@ -67,7 +75,7 @@ class TaskJudges:
         return held is not None and self._add(task_id, held, events, writes)
 
     def _begin(self, task_id: str, events: TaskEvents, writes: Writes) -> None:
-        if not self._add(task_id, _Held(TaskJudge(task_id), {}), events, writes):
+        if not self._add(task_id, _Held(TaskJudge(task_id), {}, {}), events, writes):
             self._refill(task_id, _Stored(), events, writes)
 
     def _add(self, task_id: str, held: _Held, events: TaskEvents, writes: Writes) -> bool:
@@ -83,7 +91,11 @@ class TaskJudges:
             held.calls[placed[0].id] = written[placed[0].id] = placed
         writes.calls += [rows.call_row(call, link) for call, link in written.values()]
         writes.messages += map(rows.message_row, verdict.messages)
-        writes.sightings += map(rows.encode, verdict.sightings)
+        if held.suspects:
+            earlier = [sighting for call, _ in verdict.links for sighting in held.suspects.pop(call.id, ())]
+            writes.sightings += withdrawals(earlier, verdict.sightings)
+        held.note(verdict.sightings)
+        writes.sightings += verdict.sightings
         writes.incidents += [rows.incident_row(incident, SOURCE) for incident in verdict.incidents]
         self._held[task_id] = held
         return True
@@ -101,12 +113,15 @@ class TaskJudges:
             verdict = (judge := TaskJudge(task_id)).add(sound)
         again = {event.id for event in events if isinstance(event, Call)}
         calls = {call.id: (call, link) for call, link in verdict.links}
-        writes.calls += [rows.call_row(*now) for id, now in calls.items() if id in again or stored.calls.get(id) != now]
+        written = {id: now for id, now in calls.items() if id in again or stored.calls.get(id) != now}
+        writes.calls += [rows.call_row(call, link) for call, link in written.values()]
         writes.messages += [rows.message_row(it) for it in verdict.messages if it.hash not in stored.messages]
-        if new:
-            writes.sightings += map(rows.encode, verdict.sightings)
         writes.incidents += rows.incident_repairs(stored.incidents, judge.incidents, SOURCE)
-        self._held[task_id] = _Held(judge, calls)
+        writes.sightings += withdrawals([it for it in stored.suspects if not it.withdrawn], verdict.sightings)
+        writes.sightings += [it for it in verdict.sightings if it.call_id in written]
+        writes.refilled_sightings += [*verdict.sightings, *(it for it in stored.suspects if it.withdrawn)]
+        self._held[task_id] = held = _Held(judge, calls, {})
+        held.note(verdict.sightings)
 
     def _known(self, task_ids: Collection[str]) -> set[str]:
         """Most unheld tasks are new, and one light query says so."""
@@ -128,4 +143,6 @@ class TaskJudges:
             stored[call.task_id].calls[call.id] = call, link
         for incident in read.incidents(f"task_id IN {literals(task_ids)} AND source = '{SOURCE}'"):
             stored[incident.task_id].incidents[incident.id] = incident
+        for sighting in read.rows(suspects_query(f"task_id IN {literals(task_ids)}"), StoredSighting):
+            stored[sighting.task_id].suspects.append(sighting)
         return stored

@@ -178,15 +178,24 @@ CREATE TABLE IF NOT EXISTS stage_log_rows (
     task_id String,
     service LowCardinality(String),
     pipeline LowCardinality(String),
+    stage LowCardinality(String),
     ended Float64,
     finished Bool,
+    latency Nullable(Float64),
+    queue_length Nullable(UInt64),
+    artifact_bytes Nullable(UInt64),
+    valid Nullable(Bool),
+    failed Bool,
+    resource LowCardinality(String),
+    resource_wait Nullable(Float64),
     stored DateTime64(9, 'UTC') CODEC(Delta, LZ4)
 ) ENGINE = ReplacingMergeTree(finished) ORDER BY (time, run_key) PRIMARY KEY time;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS stage_log_feed TO stage_log_rows AS
 SELECT
-    toDateTime64(s.time, 6, 'UTC') AS time, xxh3(task_id, id) AS run_key, task_id, service, pipeline,
-    s.time + ifNull(latency, 0) AS ended, finished, stored
+    toDateTime64(s.time, 6, 'UTC') AS time, xxh3(task_id, id) AS run_key, task_id, service, pipeline, stage,
+    s.time + ifNull(latency, 0) AS ended, finished, latency, queue_length, artifact_bytes, valid, failed, resource,
+    resource_wait, stored
 FROM stage_rows AS s;
 
 CREATE TABLE IF NOT EXISTS queue_rows (
@@ -261,10 +270,11 @@ CREATE TABLE IF NOT EXISTS sighting_rows (
     task_id String,
     call_id String,
     time Float64,
-    detail String,
+    detail String COMMENT 'text',
+    withdrawn Bool,
     stored DateTime64(9, 'UTC') DEFAULT now64(9),
-    INDEX by_stored stored TYPE minmax GRANULARITY 16
-) ENGINE = ReplacingMergeTree(stored) ORDER BY (kind, key, task_id, call_id) PRIMARY KEY (kind, key)
+    INDEX by_task task_id TYPE bloom_filter(0.001) GRANULARITY 8
+) ENGINE = ReplacingMergeTree(stored) ORDER BY (kind, key, time, task_id, call_id) PRIMARY KEY (kind, key, time)
 SETTINGS index_granularity = 512, min_compress_block_size = 8192;
 
 CREATE TABLE IF NOT EXISTS loss_rows (

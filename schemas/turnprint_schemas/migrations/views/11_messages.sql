@@ -3,10 +3,10 @@ WITH
     arrayMap(
         (block, n) -> CAST(
             (
-                block.kind, block.name, block.call_id, block.size,
+                block.kind, block.name, block.call_id, block.digest, block.signature, block.size,
                 concat(m.texts[n], arrayStringConcat(arrayMap(p -> p.3, arrayFilter(p -> p.1 = n - 1, o.parts))))
             ),
-            'Tuple(kind String, name String, call_id String, size UInt64, text String)'
+            'Tuple(kind String, name String, call_id String, digest String, signature String, size UInt64, text String)'
         ),
         m.blocks, arrayEnumerate(m.blocks)
     ) AS whole,
