@@ -6,6 +6,8 @@ import time
 import urllib.error
 import urllib.request
 
+import psutil
+
 from turnprint_infra.child import free_port
 from turnprint_infra.embedded_store import store_child, store_url
 
@@ -29,6 +31,13 @@ def http(url, body=None, headers=None, timeout=30):
         return error.code, error.read()
     except OSError:
         return 0, b""
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Process:

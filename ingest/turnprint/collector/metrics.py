@@ -14,16 +14,12 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.requests = Counter("turnprint_requests", "Requests answered.", ["route", "status"], registry=registry)
-        self.rejected = Counter(
-            "turnprint_rejected", "Events, rows and spans that could not be read.", registry=registry
-        )
+        self.rejected = Counter("turnprint_rejected", "Unreadable events, rows and spans.", registry=registry)
         self.hold_seconds = Histogram("turnprint_hold_seconds", "Wait for the store or Kafka.", registry=registry)
         self._events = Counter("turnprint_events", "Events that the next hop holds.", ["event"], registry=registry)
         self._lost = Counter("turnprint_lost_events", "Events that emitters report having lost.", registry=registry)
         Gauge("turnprint_healthy", "1 while the next hop takes events.", registry=registry).set_function(healthy)
-        Gauge("turnprint_waiting_bytes", "Size of the unanswered requests.", registry=registry).set_function(
-            waiting_bytes
-        )
+        Gauge("turnprint_waiting_bytes", "Size of waiting requests.", registry=registry).set_function(waiting_bytes)
 
     def count(self, events: Sequence[Event]) -> None:
         for kind, count in Tally(map(type, events)).items():

@@ -1,0 +1,147 @@
+"""Which processes make up `turnprint up`, and the order in which they start and stop."""
+
+import os
+import time
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from turnprint_infra import health, home, local_kafka
+from turnprint_infra.child import LOOPBACK, Child, checked_port, turnprint_command
+from turnprint_infra.cli import CommandError
+from turnprint_infra.embedded_store import store_child, store_url
+from turnprint_infra.supervisor import Run, Supervisor, say
+from turnprint_schemas.settings.alerts import AlertSettings
+from turnprint_schemas.settings.base import Running
+from turnprint_schemas.settings.server import UpSettings
+from turnprint_schemas.settings.store import StoreSettings
+
+READY_SECONDS = 180.0
+# Each stops before what it writes to.
+STOP_ORDER = (("demo",), ("collector", "worker", "guard", "alerts", "dashboard"), ("broker", "store"))
+
+
+class Stack:
+    def __init__(self, settings: UpSettings) -> None:
+        for package in ("aiohttp", "clickhouse_connect", "streamlit"):
+            if not find_spec(package):
+                raise ModuleNotFoundError(name=package)
+        self._settings = settings
+        self._has_alerts = bool(AlertSettings.load().alert_urls)
+        self._port = checked_port(settings.port, settings.host, "--port")
+        self._dashboard_port = checked_port(settings.dashboard_port, LOOPBACK, "--dashboard-port")
+        if self._port == self._dashboard_port:
+            raise CommandError(f"--port and --dashboard-port are both {self._port}")
+        self._identity = identity = home.read_identity(settings)
+        self._services: list[Child] = []
+        clickhouse, kafka = settings.clickhouse, settings.kafka
+        if clickhouse:
+            _check_server(clickhouse)
+        else:
+            port = identity.port("store")
+            self._services.append(store_child(settings.folder / "store", port, identity.store_token))
+            clickhouse = store_url(port, identity.store_token)
+        if kafka == "local":
+            if not local_kafka.has_jars() and not local_kafka.missing_tool():
+                say("Fetching Apache Kafka with Maven. This happens once.")
+            port = identity.port("broker")
+            self._services.append(local_kafka.broker_child(settings.folder / "kafka", port, identity.port("quorum")))
+            kafka = f"{LOOPBACK}:{port}"
+        self._worker_port = identity.port("worker")
+        self.running = Running(
+            pid=os.getpid(),
+            collector_url=_collector_url(settings, self._port),
+            token=settings.token or identity.token,
+            clickhouse_url=clickhouse,
+            dashboard_url=f"http://{LOOPBACK}:{self._dashboard_port}",
+            kafka=kafka,
+        )
+        self._runs: list[Run] = []
+
+    def start(self, supervisor: Supervisor) -> None:
+        """Returns once everything is ready. Raises CommandError, with the cause, if a part refuses to start."""
+        home.write_whole(home.identity_file(self._settings), self._identity)
+        home.write_whole(self._settings.running_file, self.running)
+        dashboard = self._role("dashboard", health_url=f"{self.running.dashboard_url}/_stcore/health")
+        self._runs += map(supervisor.start, self._services)
+        services = list(self._runs)
+        self._runs.append(supervisor.start(dashboard))
+        self._wait_for(services)
+
+        others = [dashboard]
+        if self.running.kafka:
+            port = str(self._worker_port)
+            others.append(self._role("worker", "--health-port", port, health_url=f"http://{LOOPBACK}:{port}/health"))
+            self._runs.append(supervisor.start(others[-1]))
+        after = [f"--after={child.health_url}" for child in others]
+        options = [f"--host={self._settings.host}", f"--port={self._port}", *after]
+        collector = self._role("collector", *options, health_url=f"{self.running.collector_url}/health")
+        self._runs.append(supervisor.start(collector))
+        self._wait_for(self._runs[-1:])
+
+        if self._has_alerts:
+            self._runs.append(supervisor.start(self._role("alerts")))
+        if self.has_guard:
+            self._runs.append(supervisor.start(self._role("guard", "worker")))
+        for run in self._runs:
+            run.announces = True
+
+    @property
+    def has_guard(self) -> bool:
+        return not self._settings.no_guard and all(map(find_spec, ("torch", "transformers")))
+
+    def addresses(self) -> str:
+        running = self.running
+        store = urlsplit(running.clickhouse_url)
+        guard = "on" if self.has_guard else "off" if self._settings.no_guard else 'off: the "guard" extra is missing'
+        lines = {
+            "Dashboard": running.dashboard_url,
+            "Collector": running.collector_url,
+            "Store": f"{store.scheme}://{store.netloc.rpartition('@')[2]}",
+            "Kafka": running.kafka,
+            "Guard": guard,
+            "Data": f"{self._settings.folder} (tokens in running.json, logs in logs/)",
+        }
+        return "\n".join(f"  {name:<11}{value}" for name, value in lines.items() if value)
+
+    def sdk_environment(self) -> dict[str, str]:
+        """Sends a child's events here, whatever the user's own variables name."""
+        return {
+            "TURNPRINT_HOME": os.fspath(self._settings.folder.absolute()),
+            "TURNPRINT_KAFKA": self.running.kafka,
+            "TURNPRINT_URL": "" if self.running.kafka else self.running.collector_url,
+            "TURNPRINT_TOKEN": self.running.token,
+        }
+
+    def _role(self, name: str, *arguments: str, health_url: str = "") -> Child:
+        environment = {
+            **self.sdk_environment(),
+            "TURNPRINT_CLICKHOUSE": self.running.clickhouse_url,
+            "TURNPRINT_DASHBOARD_PORT": str(self._dashboard_port),
+            "TURNPRINT_DASHBOARD_URL": os.environ.get("TURNPRINT_DASHBOARD_URL") or self.running.dashboard_url,
+        }
+        return Child(name, turnprint_command(name, *arguments), environment, health_url)
+
+    def _wait_for(self, runs: list[Run]) -> None:
+        deadline = time.monotonic() + READY_SECONDS
+        for run in runs:
+            while run.child.health_url and not health.answers(run.child.health_url):
+                if refusals := [other.refusal for other in self._runs if other.refusal]:
+                    raise CommandError(f"could not start. {refusals[0]}")
+                if time.monotonic() > deadline:
+                    raise CommandError(f"not ready after {READY_SECONDS:.0f} s: see {self._settings.folder / 'logs'}")
+                time.sleep(0.03)
+
+
+def _check_server(url: str) -> None:
+    """The children would wait for it for ever, and a typing error should be told at once."""
+    from turnprint_schemas.connection import StoreError, connect
+
+    try:
+        connect(StoreSettings.load(clickhouse=url)).close()
+    except StoreError as error:
+        raise CommandError(str(error)) from None
+
+
+def _collector_url(settings: UpSettings, port: int) -> str:
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.host, settings.host)
+    return f"{'https' if settings.tls_cert_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
