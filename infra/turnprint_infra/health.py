@@ -2,6 +2,7 @@
 
 import http.client
 import ssl
+import sys
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -20,3 +21,7 @@ def answers(url: str) -> bool:
             return connection.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False
+
+
+if __name__ == "__main__":  # a container's health check, in an image that has no curl
+    sys.exit(not answers(sys.argv[1]))

@@ -53,10 +53,8 @@ class Served:
 
     def send_head(self, length):
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=20)
-        head = (
-            f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
+        head = f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
         head += f"Content-Length: {length}\r\n\r\n"
-        )
         connection.sendall(head.encode())
         return connection
 

@@ -29,9 +29,7 @@ MIN_TOKEN_LENGTH = 16
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", metavar="ADDRESS", help="where it listens (default: loopback only)")
     parser.add_argument("--port", type=int, metavar="N", help=f"default {CollectorSettings().port}")
-    parser.add_argument(
-        "--kafka", metavar="ADDRESS", help="pass events to Kafka; without it, judge and store them here"
-    )
+    parser.add_argument("--kafka", metavar="ADDRESS", help="pass events to Kafka, or else judge and store them here")
     parser.add_argument("--clickhouse", metavar="URL")
     parser.add_argument("--after", action="append", default=[], help=argparse.SUPPRESS)  # ready once these URLs are
 

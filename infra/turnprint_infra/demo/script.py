@@ -67,10 +67,11 @@ def _write(said: str) -> str:
     offers.sort(key=lambda offer: (int(offer[1]) > int(order["budget"]), -int(offer[3])))
     (best, price, days, rating), (second, second_price, _, second_rating) = offers[:2]
     margin = int(order["budget"]) - int(price)
+    against = f"{abs(margin)} {'under' if margin >= 0 else 'over'}"
     sections = [
         f"## The need\nYou asked about {_need(order)}",
-        f"## Recommendation\nBuy the {best}. It costs {price} euros, {abs(margin)} {'under' if margin >= 0 else 'over'} "
-        f"your budget, comes in {days} days, and is rated {rating}/100 for {order['concern']}.",
+        f"## Recommendation\nBuy the {best}. It costs {price} euros, {against} your budget, "
+        f"comes in {days} days, and is rated {rating}/100 for {order['concern']}.",
         f"## Runner-up\nThe {second} costs {second_price} euros and is rated {second_rating}/100.",
     ]
     if "cite the sources" in said.lower():
