@@ -194,7 +194,7 @@ class CallEncoder:
         self, reader: object, elements: list[msgspec.Raw], read: Callable[[Any], Turn]
     ) -> tuple[list[bytes], list[_Parsed]]:
         cache = self._parsed.get(reader) or self._parsed.setdefault(reader, Recent(_CACHED_BYTES))
-        keys = list(map(xxh3_128_digest, elements))  # type: ignore[arg-type]
+        keys = list(map(xxh3_128_digest, elements))
         found = cache.get_newest(keys)
         for index, known in enumerate(found):
             if known is None:

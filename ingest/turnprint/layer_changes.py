@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnprint.layers import LayerRun
-from turnprint.messages import MAX_NAME, gist
+from turnprint.messages import MAX_NAME
 from turnprint.privacy import Privacy
+from turnprint_schemas.diff import gist
 from turnprint_schemas.events import LayerChange
 
 _MARKED_MESSAGES = 8  # from each end of what a layer removed or added

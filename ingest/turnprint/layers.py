@@ -38,7 +38,7 @@ _waiting: OrderedDict[object, Notes] = OrderedDict()
 
 
 def layer(function: Function) -> Function:
-    """Marks a function that takes messages and returns them, or changes them in place, so that incidents can name it."""
+    """Lets incidents name a function that takes messages and returns them, or changes them in place."""
     name = getattr(function, "__name__", type(function).__name__)
     site = definition_site(function)
 
@@ -63,7 +63,7 @@ def layer(function: Function) -> Function:
 
 
 class expected:
-    """Marks rewrites as deliberate, and so as `info`: those in the block's calls, or else in the first call after it."""
+    """Makes deliberate rewrites `info`: those in the block's calls, or else in the first call after it."""
 
     def __init__(self, reason: str) -> None:
         self._reason = str(reason).strip() or "no reason given"

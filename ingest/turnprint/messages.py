@@ -1,18 +1,15 @@
 """From a message in the common model to the masked and hashed event."""
 
-import re
-
 from msgspec.structs import replace
 
 from turnprint.formats.model import Piece, Turn
 from turnprint.formats.request import LimitExceeded
 from turnprint.masking import masked_kinds
 from turnprint.privacy import Privacy
+from turnprint_schemas.diff import gist
 from turnprint_schemas.events import MAX_BLOCKS, MAX_INLINE_TEXT, Block, Message, Overflow
 
 MAX_NAME = 128
-_TYPOGRAPHY = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "…": "..."}
-_TYPOGRAPHIC = re.compile("[" + "".join(_TYPOGRAPHY) + "]")
 
 
 def hashed_message(turn: Turn, privacy: Privacy) -> Message:
@@ -43,13 +40,6 @@ def hashed_message(turn: Turn, privacy: Privacy) -> Message:
         exact += piece.kind, digest, name, call_id, signature, "" if sense is text else text
     hash_, meaning_ = privacy.digest("\0".join(exact)), privacy.digest("\0".join(meaning))
     return Message("", hash_, meaning_, turn.role, blocks, 0.0, masked=sorted(masked))
-
-
-def gist(text: str) -> str:
-    """The model's words without their layout: clients trim a reply, join its parts and straighten its quotes."""
-    if not text.isascii():
-        text = _TYPOGRAPHIC.sub(lambda mark: _TYPOGRAPHY[mark[0]], text)
-    return "".join(text.split())
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:

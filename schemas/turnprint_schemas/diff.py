@@ -1,6 +1,7 @@
 """Messages as text, and what differs between two texts, for the terminal and the dashboard alike."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import SequenceMatcher
@@ -11,6 +12,7 @@ from turnprint_schemas.events import Block
 Span = tuple[Literal["same", "removed", "added"], str]
 
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
+_TYPOGRAPHY = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "…": "..."}
 _MAX_PAIRS = 30_000  # of equal elements; matching takes time in proportion to them
 
 
@@ -25,6 +27,14 @@ def _block_text(block: Block) -> str:
     identity = block.digest[:8] if block.kind == "media" else block.call_id
     label = [block.kind.replace("_", " "), block.name, identity, block.signature and f"signed {block.signature[:8]}"]
     return f"[{' '.join(filter(None, label))}] {text}".rstrip()
+
+
+def gist(text: str) -> str:
+    """The model's words without their layout: clients trim a reply, join its parts and straighten its quotes."""
+    if not text.isascii():
+        for typographic, plain in _TYPOGRAPHY.items():
+            text = text.replace(typographic, plain)
+    return "".join(text.split()).replace("--", "-")
 
 
 def word_diff(before: str, after: str) -> list[Span]:
@@ -49,6 +59,14 @@ def _stretches(before: list[str], after: list[str]) -> list[tuple[str, str, str]
         stretches.append((same, "".join(before[old_end:old]), "".join(after[new_end:new])))
         same, old_end, new_end = "".join(before[old : old + length]), old + length, new + length
     return stretches
+
+
+def common_prefix(before: str, after: str, step: int = 1) -> int:
+    """The length of the start that both share, in units of `step` characters."""
+    if after.startswith(before):
+        return len(before) // step
+    lengths = range(step, min(len(before), len(after)) + 1, step)
+    return bisect_left(lengths, True, key=lambda length: not after.startswith(before[:length]))
 
 
 def matching_runs(

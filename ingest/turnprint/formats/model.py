@@ -92,7 +92,7 @@ def count(value: object) -> int:
 
 
 def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def text(value: object) -> list[Piece]:

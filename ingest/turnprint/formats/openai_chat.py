@@ -11,6 +11,7 @@ from turnprint.formats.model import (
     Turn,
     count,
     listed,
+    media,
     string,
     text,
     tool_call,
@@ -23,7 +24,7 @@ from turnprint_schemas.events import Usage
 NAME = "openai-chat"
 
 _STREAMED_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-_KNOWN = {*_STREAMED_TEXTS, "tool_calls", "function_call", "reasoning_details", "thinking_blocks"}
+_KNOWN = {*_STREAMED_TEXTS, "tool_calls", "function_call", "reasoning_details", "thinking_blocks", "audio"}
 
 
 def read_message(message: Json) -> Turn:
@@ -33,6 +34,7 @@ def read_message(message: Json) -> Turn:
         return Turn("tool", result + unknown_fields(message, ("content", "tool_call_id", "name")))
     pieces = _thinking(message) + content + text(message.get("refusal"))
     pieces += [_tool_call(call) for call in listed(message.get("tool_calls") or message.get("function_call"))]
+    pieces += [media("audio", audio.get("id") or audio) for audio in listed(message.get("audio"))]
     return turn(message.get("role"), pieces + unknown_fields(message, _KNOWN))
 
 

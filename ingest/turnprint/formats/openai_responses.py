@@ -9,6 +9,7 @@ from turnprint.formats.model import (
     canonical,
     count,
     listed,
+    media,
     string,
     tool_call,
     tool_result,
@@ -36,6 +37,8 @@ def read_message(message: Json) -> Turn:
         return Turn("assistant", [Piece("thinking", thoughts, call_id=string(message.get("id")), signature=signature)])
     if kind == "compaction":
         return Turn("assistant", [Piece("compaction", signature=signature)])
+    if kind == "image_generation_call":
+        return Turn("assistant", [media("image", message.get("id") or payload)])
     if kind == "item_reference":
         return Turn("assistant", [unknown_block(kind, message)])
     if call_id and kind.endswith("_call"):

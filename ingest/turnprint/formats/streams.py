@@ -16,7 +16,7 @@ _decode = msgspec.json.Decoder(dict).decode
 
 
 def stream_events(body: bytes) -> list[Json]:
-    events = []
+    events: list[Json] = []
     try:
         if body.startswith(b"\x00"):
             events.extend(_aws_events(body))

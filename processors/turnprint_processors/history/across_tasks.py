@@ -5,14 +5,14 @@ A task's judge notes sightings. Whoever holds those of all tasks brings together
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 
 import msgspec
 
 from turnprint_processors.history.cache import MIN_CACHED_TOKENS, caches_on_request, cost_of_miss, dollars
 from turnprint_processors.history.findings import quoted
-from turnprint_processors.history.nodes import Messages, Node, blocks_of, is_distinctive, size_of
-from turnprint_processors.history.prompt import MAX_VARIABLE_PART, system_text, variable_in
+from turnprint_processors.history.nodes import Messages, Node, blocks_of, is_distinctive, size_of, system_text
+from turnprint_processors.history.prompt import MAX_VARIABLE_PART, variable_in
+from turnprint_schemas.diff import common_prefix
 from turnprint_schemas.events import Message
 from turnprint_schemas.findings import Incident, Severity, Sighting, stable_id
 
@@ -79,7 +79,7 @@ def judge_sightings(sightings: Iterable[Sighting]) -> list[Incident]:
     for sighting in sorted(sightings, key=lambda each: (each.time, each.task_id, each.call_id)):
         by_key[sighting.key, sighting.kind == "prompt"].append(sighting)
     incidents: dict[str, Incident] = {}
-    for (_, is_prompt), group in by_key.items():
+    for (_, is_prompt), group in sorted(by_key.items()):
         if len(group) > 1:
             incidents |= {each.id: each for each in (_needless_variants if is_prompt else _leaks)(group)}
     return list(incidents.values())
@@ -115,8 +115,8 @@ def _needless_variants(group: list[Sighting]) -> Iterator[Incident]:
 
 def _varying(text: str, other: str) -> str:
     """The words of `text` between the start and the end that both share."""
-    start = len(commonprefix([text, other]))
-    end = len(text) - len(commonprefix([text[start:][::-1], other[start:][::-1]]))
+    start = common_prefix(text, other)
+    end = len(text) - common_prefix(text[start:][::-1], other[start:][::-1])
     while start and not text[start - 1].isspace():
         start -= 1
     while end < len(text) and not text[end].isspace():

@@ -1,12 +1,14 @@
 """cache_miss: tokens that were paid in full again, going by the usage that the provider reported."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from turnprint_processors import prices
 from turnprint_processors.history.comparison import Comparison
 from turnprint_processors.history.findings import Finding, listing
 from turnprint_processors.history.nodes import size_of
 from turnprint_schemas.events import Call, Usage
+from turnprint_schemas.findings import Severity
 
 MIN_CACHED_TOKENS = 1024  # most providers cache no shorter prompt
 _MIN_LOST_TOKENS = 256  # caches work in blocks, so a little is always read again
@@ -25,8 +27,8 @@ def find_cache_miss(comparison: Comparison, rewrites: list[Finding]) -> Iterator
         return
     where, cause, avoidable = reason
     what = f"paid for {lost:,} cached tokens again ({dollars(money)}): {where}"
-    severity = "warning" if avoidable and lost >= MIN_CACHED_TOKENS else "info"
-    yield Finding("cache_miss", severity, what, f"Cache lost: {cause}", tokens=lost, cost=money)  # type: ignore[arg-type]
+    severity: Severity = "warning" if avoidable and lost >= MIN_CACHED_TOKENS else "info"
+    yield Finding("cache_miss", severity, what, f"Cache lost: {cause}", tokens=lost, cost=money)
 
 
 def cost_of_miss(call: Call, tokens: int) -> float | None:
@@ -73,7 +75,7 @@ def _reason(comparison: Comparison, rewrites: list[Finding]) -> tuple[str, str, 
     if not comparison.certain:
         return None
     if parent.cache_ttl and idle > parent.cache_ttl and call.usage and not call.usage.cache_read:
-        return f"the cache expired in the {idle / 60:,.0f} minutes since the call before", "it expires", False
+        return f"the cache had expired, {timedelta(seconds=round(idle))} after the call before", "it expires", False
     if first := min((finding for finding in rewrites if _position(finding)), key=_position, default=None):
         place = {"tools_changed": "the tools", "system_changed": "the system prompt"}.get(first.kind)
         where = f"its prefix first differs in {place or f'message {_position(first)[1]}'}, where it {first.what}"

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import msgspec
 
 from turnprint_processors.history.nodes import Messages, Node, assistant_runs, marks_of, size_of
-from turnprint_schemas.diff import matching_runs
+from turnprint_schemas.diff import common_prefix, matching_runs
 from turnprint_schemas.events import HASH_DIGITS, Message
 
 _MAX_SUMMARY_MESSAGES = 3  # a summary, a note that announces it, and the model's acknowledgement
 
 
 class Placed(NamedTuple):
-    index: int  # in the request's array
+    at: int  # its index in the request's array
     message: Message
 
 
@@ -42,7 +42,7 @@ class Comparison(msgspec.Struct):
 
 def compare(node: Node, parent: Node, messages: Messages, certain: bool) -> Comparison:
     before, after = parent.turns, node.turns
-    kept = _common_prefix(before, after)
+    kept = common_prefix(before, after, HASH_DIGITS)
     old, new = messages.named(before[kept * HASH_DIGITS :]), messages.named(after[kept * HASH_DIGITS :])
     echo = _find_echo(parent, old, new)
     result = Comparison(node, parent, messages, certain)
@@ -54,17 +54,6 @@ def compare(node: Node, parent: Node, messages: Messages, certain: bool) -> Comp
     result.added, result.added_at = new[end:], node.call.lead + kept + end
     result.echo = new[echo.start : echo.stop] if echo else []
     return result
-
-
-def _common_prefix(before: str, after: str) -> int:
-    """In messages."""
-    if after.startswith(before):
-        return len(before) // HASH_DIGITS
-    low, high = 0, min(len(before), len(after)) // HASH_DIGITS
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if after.startswith(before[: middle * HASH_DIGITS]) else (low, middle - 1)
-    return low
 
 
 def _find_echo(parent: Node, old: list[Message], new: list[Message]) -> range | None:
@@ -105,7 +94,7 @@ def _align(result: Comparison, old: list[Placed], new: list[Placed], open_end: b
     result.moved = _take_moves(gaps)
     for gone, come in gaps:
         _explain_gap(result, gone, come)
-    result.edited.sort(key=lambda pair: pair[0].index)
+    result.edited.sort(key=lambda pair: pair[0].at)
     return new_end + len(rest_new)
 
 
@@ -128,10 +117,8 @@ def _take_moves(gaps: list[tuple[list[Placed], list[Placed]]]) -> list[Pair]:
     moves = [
         (a, arrivals[a.message.meaning].popleft()) for gone, _ in gaps for a in gone if arrivals[a.message.meaning]
     ]
-    left, arrived = {a.index for a, _ in moves}, {b.index for _, b in moves}
-    gaps[:] = [
-        ([a for a in gone if a.index not in left], [b for b in come if b.index not in arrived]) for gone, come in gaps
-    ]
+    left, arrived = {a.at for a, _ in moves}, {b.at for _, b in moves}
+    gaps[:] = [([a for a in gone if a.at not in left], [b for b in come if b.at not in arrived]) for gone, come in gaps]
     return moves
 
 
@@ -162,8 +149,8 @@ def _pair_by_identity(gone: list[Placed], come: list[Placed]) -> list[Pair]:
     pairs: dict[int, Pair] = {}
     for placed in gone:
         matches = (candidates[trait] for trait in _traits(placed.message) if trait in candidates)
-        if match := next((match for match in matches if match.index not in pairs), None):
-            pairs[match.index] = placed, match
+        if match := next((match for match in matches if match.at not in pairs), None):
+            pairs[match.at] = placed, match
     return list(pairs.values())
 
 
@@ -173,8 +160,8 @@ def _traits(message: Message) -> list[tuple[str, str]]:
 
 
 def _unpaired(gone: list[Placed], come: list[Placed], pairs: list[Pair]) -> tuple[list[Placed], list[Placed]]:
-    old, new = {a.index for a, _ in pairs}, {b.index for _, b in pairs}
-    return [a for a in gone if a.index not in old], [b for b in come if b.index not in new]
+    old, new = {a.at for a, _ in pairs}, {b.at for _, b in pairs}
+    return [a for a in gone if a.at not in old], [b for b in come if b.at not in new]
 
 
 def _is_summary(gone: list[Placed], come: list[Placed]) -> bool:

@@ -11,6 +11,7 @@ from turnprint_processors.history.edits import became, varying_part
 from turnprint_processors.history.findings import Finding, listing, paired_changes, quoted
 from turnprint_processors.history.nodes import assistant_runs, blocks_of, marks_of
 from turnprint_processors.history.thinking import ends_turn, reads_old_thinking
+from turnprint_schemas.diff import gist
 from turnprint_schemas.events import HASH_DIGITS, Block, Message
 from turnprint_schemas.findings import SEVERITIES, Change, Severity
 
@@ -45,7 +46,7 @@ def _left_out(comparison: Comparison, reply: list[Message]) -> Iterator[Fault]:
     """Asking again with one more message is also how a reply is rejected, or a shared context is put to use."""
     if blocks_of(comparison.added, "tool_result") and blocks_of(reply, "tool_call"):
         yield "warning", "left out the reply", ""
-    elif blocks_of(reply, "text", "tool_call") and not comparison.parent.has_child:
+    elif blocks_of(reply, "text", "tool_call") and not comparison.parent.has_child and not comparison.rewritten:
         yield "info", "left out the reply", ""
 
 
@@ -57,8 +58,8 @@ def _faults(comparison: Comparison, reply: list[Message]) -> Iterator[Fault]:
     if comparison.messages[history[-HASH_DIGITS:]].role != "assistant":
         yield from _text(blocks_of(reply, "text"), blocks_of(comparison.echo, "text"), blocks_of(spoken, "text"))
     call = comparison.node.call
-    is_needed = reads_old_thinking(call.model) or not ends_turn(comparison.added)
-    if is_needed and call.model == comparison.parent.call.model:
+    is_mid_turn = bool(blocks_of(reply, "tool_call")) or not ends_turn(comparison.added)
+    if (is_mid_turn or reads_old_thinking(call.model)) and call.model == comparison.parent.call.model:
         yield from _thinking(reply, spoken, in_gemini=call.format == "gemini")
 
 
@@ -86,23 +87,23 @@ def _text(said: list[Block], echoed: list[Block], all_echoed: list[Block]) -> It
     if not before:  # only hashes were captured
         if len(said) == 1 or not echoed:
             yield "warning", "with other text" if echoed else "without its text", ""
-    elif _gist(before) == _gist(after):
+    elif _sense(before) == _sense(after):
         return
     elif not after.strip():
         yield "warning", "without its text", quoted(before)
-    elif "".join(before.split()) in "".join(after.split()):
+    elif gist(before) in gist(after):
         yield "info", "with text added", became(*varying_part(before, after))
     else:
         yield "warning", "with other text", became(*varying_part(before, after))
 
 
-def _gist(text: str) -> object:
+def _sense(text: str) -> object:
     """Structured output is parsed and written again, and inline thinking is meant to be taken out."""
     text = _INLINE_THINKING.sub("", text).strip()
     try:
         value = msgspec.json.decode(_CODE_FENCE.sub("", text))
     except (msgspec.DecodeError, RecursionError):
-        return "".join(text.split())
+        return gist(text)
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 

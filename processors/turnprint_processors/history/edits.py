@@ -6,10 +6,10 @@ from typing import NamedTuple
 from turnprint_processors.history.findings import quoted
 from turnprint_processors.history.nodes import blocks_of, size_of
 from turnprint_schemas.diff import message_text, word_diff
-from turnprint_schemas.events import Message
+from turnprint_schemas.events import BlockKind, Message
 from turnprint_schemas.findings import Severity
 
-_PARTS = {
+_PARTS: dict[BlockKind, str] = {
     "media": "an image or file",
     "thinking": "its thinking",
     "tool_call": "a tool call",
@@ -25,9 +25,9 @@ class Edit(NamedTuple):
     detail: str = ""
 
 
-def describe_edit(before: Message, after: Message) -> Edit:
+def describe_edit(before: Message, after: Message, sent_ids: set[str]) -> Edit:
     if before.meaning == after.meaning:
-        return _same_meaning(before, after)
+        return _same_meaning(before, after, sent_ids)
     if before.role != after.role:
         return Edit("warning", "its role changed", f"from {before.role} to {after.role}")
     old, new = ([block for block in message.blocks if block.kind != "other"] for message in (before, after))
@@ -47,10 +47,12 @@ def describe_edit(before: Message, after: Message) -> Edit:
     return Edit("critical" if replaced else "warning", "its content changed", became(removed, added))
 
 
-def _same_meaning(before: Message, after: Message) -> Edit:
+def _same_meaning(before: Message, after: Message, sent_ids: set[str]) -> Edit:
     pairs = list(zip(before.blocks, after.blocks, strict=False))
     if any(a.signature != b.signature for a, b in pairs):
         return Edit("warning", "its signature was lost or changed")
+    if any(a.kind == "tool_result" and a.call_id != b.call_id and b.call_id in sent_ids for a, b in pairs):
+        return Edit("warning", "it answers another tool call")
     if any(a.call_id != b.call_id for a, b in pairs):
         return Edit("info", "only its call id changed")
     if blocks_of([before], "tool_call"):

@@ -24,7 +24,7 @@ def _compaction(comparison: Comparison) -> None:
         comparison.edited, comparison.moved, comparison.inserted, comparison.summary = [], [], [], []
         comparison.dropped, comparison.summarized = [], []
     else:
-        comparison.dropped = [p for p in comparison.dropped if p.index >= comparison.parent.call.lead + last_kept]
+        comparison.dropped = [p for p in comparison.dropped if p.at >= comparison.parent.call.lead + last_kept]
 
 
 def _finished_thinking(comparison: Comparison) -> None:
@@ -40,7 +40,7 @@ def _finished_thinking(comparison: Comparison) -> None:
     def only_lost_thinking(old: Placed, new: Message | None) -> bool:
         thought = blocks_of([old.message], "thinking") or any(block.signature for block in old.message.blocks)
         rest = without_thinking(new) if new else []
-        return bool(thought) and old.index >= turn_start and without_thinking(old.message) == rest
+        return bool(thought) and old.at >= turn_start and without_thinking(old.message) == rest
 
     comparison.edited = [(a, b) for a, b in comparison.edited if not only_lost_thinking(a, b.message)]
     comparison.dropped = [placed for placed in comparison.dropped if not only_lost_thinking(placed, None)]
@@ -50,4 +50,4 @@ def _prefill(comparison: Comparison) -> None:
     """Words put into the model's mouth come back as part of its reply."""
     last = comparison.parent.call.turn_count - 1
     if comparison.echo:
-        comparison.dropped = [p for p in comparison.dropped if p.index != last or p.message.role != "assistant"]
+        comparison.dropped = [p for p in comparison.dropped if p.at != last or p.message.role != "assistant"]

@@ -24,15 +24,15 @@ class Finding(msgspec.Struct):
 
 
 def removals(gone: Iterable[Placed]) -> list[Change]:
-    return [Change("dropped", placed.index, -1, placed.message.hash, "") for placed in gone]
+    return [Change("dropped", placed.at, -1, placed.message.hash, "") for placed in gone]
 
 
 def insertions(come: Iterable[Placed]) -> list[Change]:
-    return [Change("inserted", -1, placed.index, "", placed.message.hash) for placed in come]
+    return [Change("inserted", -1, placed.at, "", placed.message.hash) for placed in come]
 
 
 def replacements(pairs: Iterable[Pair], op: Operation = "edited") -> list[Change]:
-    return [Change(op, a.index, b.index, a.message.hash, b.message.hash) for a, b in pairs]
+    return [Change(op, a.at, b.at, a.message.hash, b.message.hash) for a, b in pairs]
 
 
 def paired_changes(old: list[tuple[int, str]], new: list[tuple[int, str]]) -> list[Change]:
@@ -46,13 +46,13 @@ def paired_changes(old: list[tuple[int, str]], new: list[tuple[int, str]]) -> li
 def positions(placed: Iterable[Placed]) -> str:
     """Such as "message 3" or "messages 2 to 5 and 9", counting as the array's indexes do."""
     ranges: list[list[int]] = []
-    indexes = sorted({each.index for each in placed})
+    indexes = sorted({each.at for each in placed})
     for index in indexes:
         if ranges and ranges[-1][1] == index - 1:
             ranges[-1][1] = index
         else:
             ranges.append([index, index])
-    parts = []
+    parts: list[str] = []
     for first, last in ranges:
         parts += [f"{first} to {last}"] if last > first + 1 else map(str, range(first, last + 1))
     return f"message{'s' if len(indexes) > 1 else ''} {listing(parts)}"

@@ -65,7 +65,7 @@ def _held_by_provider(node: Node, messages: Messages) -> Inspection:
 
 
 def _continuation(node: Node, parent: Node, lineage: Lineage, messages: Messages) -> Inspection:
-    comparison = compare(node, parent, messages, certain=parent.number >= lineage.last_gap)
+    comparison = compare(node, parent, messages, certain=not lineage.may_lack_calls_near(parent))
     call = node.call
     result = Inspection("branch" if parent.has_child else "continues", comparison.added)
     if call.format != parent.call.format and call.model != parent.call.model:
@@ -128,7 +128,7 @@ def _borrowed(node: Node, turns: list[Message], first_index: int, lineage: Linea
     """The latest reply among these turns that no call of this task produced."""
     for run in reversed(assistant_runs(turns)):
         reply = turns[run.start : run.stop]
-        if run.start and reply[0].hash not in known and not lineage.produced(reply):
-            if key := across_tasks.exchange_key(turns[run.start - 1], reply):
-                return [across_tasks.borrowed(node, key, first_index + run.start)]
+        is_foreign = run.start and reply[0].hash not in known and not lineage.produced(reply)
+        if is_foreign and (key := across_tasks.exchange_key(turns[run.start - 1], reply)):
+            return [across_tasks.borrowed(node, key, first_index + run.start)]
     return []

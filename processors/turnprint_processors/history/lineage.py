@@ -1,12 +1,13 @@
 """Finds the call that a call continues, in time that does not depend on how many calls came before."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 import msgspec
 
-from turnprint_processors.history.nodes import Messages, Node, assistant_runs, is_distinctive, marks_of
+from turnprint_processors.history.evidence import History
+from turnprint_processors.history.nodes import Messages, Node, assistant_runs, marks_of
+from turnprint_processors.history.summaries import asks_for_summary, starts_from_summary
 from turnprint_schemas.events import HASH_DIGITS, Message
 
 _KEPT_PER_KEY = 3
@@ -34,11 +35,14 @@ class Lineage:
         self._samples: dict[int, _Samples] = {}
         self._by_mark: dict[str, list[Node]] = {}  # by what a call added: its newest turns, and its reply
         self._held_by_provider: dict[str, Node] = {}
+        self._tips: dict[str, Node] = {}  # each conversation's latest call
+        self._summary_writers: list[Node] = []
         self.last_gap = 0  # the number of the latest call before which one is missing
 
     def add(self, node: Node, added: list[Message]) -> None:
         call, turns = node.call, node.turns
         _note_attempt(node)
+        self._tips[node.conversation_id] = node
         if call.response_id:
             self._held_by_provider[f"response:{call.response_id}"] = node
         if call.continues.startswith("conversation:"):
@@ -49,6 +53,8 @@ class Lineage:
         samples = self._samples.get(key := hash(turns)) or self._samples.setdefault(key, _Samples())
         samples.latest = [node, *samples.latest[: _KEPT_PER_KEY - 1]]
         samples.by_system[call.system] = node
+        if asks_for_summary(node, added):
+            self._summary_writers = [node, *self._summary_writers[: _KEPT_PER_KEY - 1]]
         if node.unheard:
             samples.unheard.append(node)
         self._index(node, node.reply_marks | {message.meaning for message in added[-_SEARCHED_TURNS:]})
@@ -62,6 +68,10 @@ class Lineage:
         marks = marks_of(reply)
         return any(marks & node.reply_marks for mark in marks for node in self._by_mark.get(mark, ()))
 
+    def may_lack_calls_near(self, node: Node) -> bool:
+        """A lost call may have been another sample of this one, or have gone on from it."""
+        return (node.origin.number if node.origin else 0) < self.last_gap
+
     def parent_of(self, node: Node) -> Node | None:
         if is_held_by_provider(node):
             return self._held_by_provider.get(node.call.continues)
@@ -72,7 +82,8 @@ class Lineage:
             if not candidates and (parent := self._plainly_continued(likeliest, node, turns)):
                 return parent
             candidates += likeliest
-        return self._best_explanation(node, turns, candidates)
+        writers = (writer for writer in self._summary_writers if starts_from_summary(node, writer, self._messages))
+        return self._best_explanation(node, turns, candidates) or next(writers, None)
 
     def _index(self, node: Node, marks: set[str]) -> None:
         for mark in marks:
@@ -102,85 +113,31 @@ class Lineage:
         """The call whose turns and reply account for most of this one's, among those that it clearly goes on from."""
         messages = self._messages.named(turns)
         candidates = [*prefixes, *(prefix.failed_child for prefix in prefixes if prefix.failed_child)]
+        candidates += [tip for prefix in prefixes if (tip := self._tips[prefix.conversation_id]).turns]
         for message in messages[-_SEARCHED_TURNS:]:
             for mark in (message.meaning, *marks_of([message])):
                 candidates += self._by_mark.get(mark, ())
-        history = _History(node, turns, messages)
+        history = History(node, messages)
+        gap_after_prefix = any(map(self.may_lack_calls_near, prefixes[:1]))
         ranked = []
         for candidate in dict.fromkeys(candidates):
-            if fit := history.fit(candidate, self._messages, across_gap=candidate.number < self.last_gap):
+            if fit := history.fit(candidate, self._messages, gap_after_prefix or self.may_lack_calls_near(candidate)):
                 ranked.append((fit, candidate.number, candidate))
         return max(ranked)[-1] if ranked else None
 
 
 def _note_attempt(node: Node) -> None:
     """A failed call is open to a retry only while nothing else has gone on from the same point."""
-    origin = node.parent
-    while origin and origin.failed:
-        origin.has_child = True
-        origin = origin.parent
-    if origin and len(node.call.history) != len(origin.call.history):
+    parent = node.parent
+    if parent is None:
+        return
+    is_resent = node.call.history == parent.call.history
+    origin = node.origin = parent.origin if is_resent or parent.failed else parent
+    parent.has_child |= parent.failed
+    if origin:
         origin.failed_child = node if node.failed and (origin.failed_child or not origin.has_child) else None
         origin.has_child = True
 
 
 def is_held_by_provider(node: Node) -> bool:
     return node.call.continues.startswith(("response:", "conversation:"))
-
-
-class _History:
-    """One call's turns, ready to be held against several earlier calls."""
-
-    def __init__(self, node: Node, turns: str, messages: list[Message]) -> None:
-        self._node, self._turns, self._messages = node, turns, messages
-        self._meanings = Counter(message.meaning for message in messages)
-        self._spoken = {message.meaning: message for message in messages if message.role == "assistant"}
-
-    def fit(self, earlier: Node, known: Messages, across_gap: bool) -> tuple[int, ...] | None:
-        """Greater is better, and None means that this call does not continue `earlier`."""
-        earlier_turns = earlier.turns
-        theirs = known.named(earlier_turns)
-        their_meanings = Counter(message.meaning for message in theirs)
-        unexplained = self._meanings - their_meanings
-        shared = len(self._messages) - unexplained.total()
-        spoken_since = [self._spoken[meaning] for meaning in unexplained if meaning in self._spoken]
-        echo = [message for message in spoken_since if marks_of([message]) & earlier.reply_marks]
-        same_system = earlier.call.system == self._node.call.system
-        has_last_turn = theirs[-1].meaning in self._meanings
-        has_most = 2 * shared >= len(theirs)
-        is_prefix = self._turns.startswith(earlier_turns) or (
-            [message.meaning for message in self._messages[: len(theirs)]] == [message.meaning for message in theirs]
-        )
-        is_retry = earlier.failed and not earlier.has_child and not spoken_since and not across_gap
-
-        if is_prefix:
-            # The same question under another system prompt is put to another agent.
-            continues = same_system or bool(spoken_since) or is_retry
-        elif echo:
-            # A reply alone is also how one agent's work is handed to the next.
-            distinctive = is_distinctive(echo) and not across_gap
-            continues = (has_most and (has_last_turn or distinctive)) or (
-                same_system and (has_last_turn or distinctive)
-            )
-        elif across_gap:
-            continues = False
-        elif spoken_since:
-            grew_here = earlier.parent is not None and any(m.meaning in self._spoken for m in theirs)
-            continues = (has_last_turn and has_most and same_system) or (
-                earlier.unheard and (has_last_turn or grew_here) and (has_most or same_system)
-            )
-        else:
-            is_retry = continues = is_retry and same_system and (has_last_turn or self._redoes(earlier, shared))
-        if not continues:
-            return None
-        explained = shared + (len(echo) or bool(earlier.unheard and spoken_since))
-        return explained, is_retry, is_prefix, same_system, len(marks_of(echo) & earlier.reply_marks)
-
-    def _redoes(self, failed: Node, shared: int) -> bool:
-        """It goes on from the same point as the failed call, which is more than starting again."""
-        parent = failed.parent
-        while parent and parent.failed:
-            parent = parent.parent
-        ended = failed.call.order[0] <= self._node.call.time or not self._node.call.latency
-        went_on = parent is not None and (parent.parent is not None or shared * HASH_DIGITS > len(parent.turns))
-        return ended and went_on and parent is not None and parent.failed_child is failed

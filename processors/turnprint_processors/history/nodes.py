@@ -27,6 +27,7 @@ class Node(msgspec.Struct, eq=False):
     replies: list[list[Message]] = []
     reply_marks: set[str] = set()  # from the reply or, where that was not recorded, from its first echo
     parent: "Node | None" = None
+    origin: "Node | None" = None  # the call whose reply it went on from: the parent, unless this is a retry
     conversation_id: str = ""
     failed_child: "Node | None" = None  # the latest attempt to go on from here, while none has succeeded
     has_child: bool = False
@@ -57,10 +58,16 @@ def size_of(messages: Iterable[Message]) -> int:
     return sum(block.size for message in messages for block in message.blocks)
 
 
+def system_text(call: Call, messages: Messages) -> str:
+    return "\n".join(block.text for message in messages.named(call.system) for block in message.blocks)
+
+
 def marks_of(messages: Iterable[Message]) -> set[str]:
     """What identifies a reply even when parts of it are lost on the way back."""
     marks = set()
     for message in messages:
+        if not message.blocks:
+            marks.add(message.meaning)
         for block in message.blocks:
             if block.kind == "tool_call":
                 marks.add(block.name + block.digest)

@@ -25,7 +25,7 @@ def orphans_in(messages: list[Message], first_index: int) -> list[Orphan]:
                     answered.add(block.call_id)
     # Calls at the very end are the model's to go on from.
     last_input = max((i for i, m in enumerate(messages, first_index) if m.role != "assistant"), default=-1)
-    return orphans + [call for calls in waiting.values() for call in calls if call[0].index < last_input]
+    return orphans + [call for calls in waiting.values() for call in calls if call[0].at < last_input]
 
 
 def _answer(waiting: dict[str, list[Orphan]], result: Block) -> bool:

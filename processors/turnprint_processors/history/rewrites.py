@@ -7,7 +7,7 @@ from turnprint_processors.history.comparison import Comparison, Pair, Placed
 from turnprint_processors.history.edits import describe_edit
 from turnprint_processors.history.findings import Finding, insertions, positions, quoted, removals, replacements
 from turnprint_processors.history.nodes import assistant_runs, blocks_of, size_of
-from turnprint_schemas.events import HASH_DIGITS
+from turnprint_schemas.events import HASH_DIGITS, Message
 from turnprint_schemas.findings import SEVERITIES, Severity
 
 _DESCRIBED_EDITS = 20
@@ -18,11 +18,11 @@ _ROLES = {"user": "A user message", "assistant": "A reply", "tool": "A tool resu
 def find_rewrites(comparison: Comparison) -> Iterator[Finding]:
     repeated = _repeated_in_added(comparison)
     if comparison.rewritten:
-        sent = {message.meaning for message in comparison.messages.named(comparison.parent.call.history)}
-        sent |= {message.meaning for message in comparison.echo}
+        history = comparison.messages.named(comparison.parent.call.history)
+        sent = {message.meaning for message in history + comparison.echo}
         repeated = [placed for placed in comparison.inserted if placed.message.meaning in sent] + repeated
         shuffled = [pair for pair in comparison.edited if _has_the_same_blocks(pair)]
-        yield from _edited([pair for pair in comparison.edited if not _has_the_same_blocks(pair)])
+        yield from _edited([pair for pair in comparison.edited if not _has_the_same_blocks(pair)], history)
         yield from _dropped(comparison)
         yield from _summarized(comparison)
         yield from _inserted([placed for placed in comparison.inserted if placed.message.meaning not in sent])
@@ -34,12 +34,13 @@ def find_rewrites(comparison: Comparison) -> Iterator[Finding]:
         )
 
 
-def _edited(pairs: list[Pair]) -> Iterator[Finding]:
+def _edited(pairs: list[Pair], history: list[Message]) -> Iterator[Finding]:
     if not pairs:
         return
-    edits = [(describe_edit(a.message, b.message), a) for a, b in pairs[:_DESCRIBED_EDITS]]
+    sent_ids = {block.call_id for block in blocks_of(history, "tool_call")} - {""}
+    edits = [(describe_edit(a.message, b.message, sent_ids), a) for a, b in pairs[:_DESCRIBED_EDITS]]
     edit, worst = max(edits, key=lambda each: SEVERITIES.index(each[0].severity))
-    which = f"in message {worst.index}, " if len(pairs) > 1 else ""
+    which = f"in message {worst.at}, " if len(pairs) > 1 else ""
     what = f"changed {positions(a for a, _ in pairs)} ({which}{edit.how}{edit.detail and ': '}{edit.detail})"
     cause = f"{_ROLES.get(worst.message.role, 'A message')} is edited ({edit.how})"
     yield Finding("edited", edit.severity, what, cause, replacements(pairs))
