@@ -6,10 +6,12 @@ import msgspec
 
 from turnprint_processors.pipeline import report
 from turnprint_processors.pipeline.robust import Window
+from turnprint_processors.pipeline.trail import Output
 from turnprint_schemas.findings import Incident
 from turnprint_schemas.stage_events import Stage
 
 MIN_RUNS = 32
+MAX_SOURCES = 4
 WIDTHS = 2.6
 MIN_MARGIN = math.log(2.5)
 MIN_FACTOR = math.log(4)
@@ -53,25 +55,31 @@ class Fences(msgspec.Struct, array_like=True):
 
 class ArtifactSize(msgspec.Struct, array_like=True):
     sizes: Fences = msgspec.field(default_factory=Fences)
-    ratios: Fences = msgspec.field(default_factory=Fences)
+    ratios: dict[str, Fences] = {}  # to the input, by the stage that made it
 
     @property
-    def follows_input(self) -> bool:
-        sizes, ratios = self.sizes.window, self.ratios.window
-        return ratios.count >= MIN_RUNS and ratios.high - ratios.low < 0.7 * (sizes.high - sizes.low)
+    def main_source(self) -> str:
+        return max(self.ratios, key=lambda source: self.ratios[source].window.count, default="")
 
-    def judge(self, run: Stage, size: float, given: tuple[str, float, bool] | None, found: list[Incident]) -> bool:
+    def follows(self, source: str) -> bool:
+        """Whether the size of that stage's artifact says much about this one's."""
+        if source not in self.ratios:
+            return False
+        sizes, ratios = self.sizes.window, self.ratios[source].window
+        return ratios.count >= MIN_RUNS and ratios.high - ratios.low < 0.6 * (sizes.high - sizes.low)
+
+    def judge(self, run: Stage, size: float, given: Output | None, found: list[Incident]) -> bool:
         """True when the artifact is odd, through this stage's fault or an earlier one's."""
         usual, compared = self.sizes.window.median, "its usual"
         odd = self.sizes.is_outlier(size)
-        if given:
-            _, input_size, input_odd = given
-            if input_odd:
-                return odd
-            odd_ratio = self.ratios.is_outlier(size - input_size)
-            if self.follows_input:
-                odd, usual = odd_ratio, input_size + self.ratios.window.median
-                compared = f"for an input of {size_text(input_size)} the usual"
+        if given and given.odd:
+            return odd or self.follows(given.stage)
+        if given and (given.stage in self.ratios or len(self.ratios) < MAX_SOURCES):
+            ratios = self.ratios.get(given.stage) or self.ratios.setdefault(given.stage, Fences())
+            odd_ratio = ratios.is_outlier(size - given.size)
+            if self.follows(given.stage):
+                odd, usual = odd_ratio, given.size + ratios.window.median
+                compared = f"for an input of {size_text(given.size)} the usual" if odd else ""
         if odd:
             verb = "collapsed" if size < usual else "exploded"
             summary = f"The artifact of {run.stage} {verb} to {size_text(size)}; {compared} size is {size_text(usual)}."

@@ -1,6 +1,7 @@
 """All that the detectors have learned of one pipeline. The same events in the same order give the same state."""
 
 import itertools
+from collections.abc import Iterator
 
 import msgspec
 from msgspec import field
@@ -13,6 +14,7 @@ from turnprint_processors.pipeline.duplicate_effect import DuplicateEffect
 from turnprint_processors.pipeline.livelock import Livelock
 from turnprint_processors.pipeline.out_of_order import OutOfOrder
 from turnprint_processors.pipeline.queue_growth import QueueGrowth
+from turnprint_processors.pipeline.rise import Rise
 from turnprint_processors.pipeline.robust import Window
 from turnprint_processors.pipeline.runs import MAX_QUEUE_LENGTH, StageEvent, waits
 from turnprint_processors.pipeline.trail import Trail
@@ -59,14 +61,14 @@ class Baselines(msgspec.Struct, array_like=True):
         stage.last_seen = event.end
         if isinstance(event, QueueSample):
             if 0 <= event.length <= MAX_QUEUE_LENGTH:
-                stage.queue.judge(event, event.length, event.capacity, stage.block_seconds, found)
+                stage.queue.judge(event, event.length, event.capacity, stage.block_seconds, self._queues(), found)
             return
         run, trail = event, self._trail(event.task_id)
         self._judge_flow(run, stage, trail, found)
         if run.artifact_bytes is not None and not run.error:
             size, given = log_size(run.artifact_bytes), trail.input_of(run.stage)
             odd = stage.size.judge(run, size, given, found)
-            stage.size_drift.judge(run, size, given[1] if given else None, stage.size.follows_input, found)
+            stage.size_drift.judge(run, size, given, stage.size, found)
             trail.note_output(run.stage, size, odd)
         visit = trail.visit(run.stage)
         if run.valid is not None:
@@ -103,11 +105,15 @@ class Baselines(msgspec.Struct, array_like=True):
             stage.depth += (len(trail.visits) - stage.depth) / 8
         if run.queue_length is not None:
             seconds = stage.block_seconds if run.timed else 0.0
-            stage.queue.judge(run, run.queue_length, run.queue_capacity, seconds, found)
+            stage.queue.judge(run, run.queue_length, run.queue_capacity, seconds, self._queues(), found)
         elif run.timed and trail.last_end is not None and run.stage not in trail.visits and not run.parent:
             least = max(1.0, 10 * stage.latencies.median)
             stage.bottleneck.handovers.add(max(0.0, run.time - trail.last_end), run.end, stage.block_seconds, least)
         stage.bottleneck.judge(run, self._backlog(stage), self.resources, found)
+
+    def _queues(self) -> Iterator[Rise]:
+        for stage in self.stages.values():
+            yield stage.queue.rise
 
     def _backlog(self, stage: StageBaseline) -> str:
         queue, handovers = stage.queue, stage.bottleneck.handovers.climb

@@ -65,7 +65,8 @@ class Bottleneck(msgspec.Struct, array_like=True):
         blamed = name if grown or held_up else ""
         if self.resource and not blamed:
             self.release(run.stage, resources, found)
-        elif blamed and not self.resource and not self.opened:
+        elif blamed and not self.resource:
+            self.release(run.stage, resources, found)
             self._blame(run, blamed, backlog, resources, found)
         elif self.opened and not backlog:
             self.release(run.stage, resources, found)

@@ -5,8 +5,9 @@ import math
 import msgspec
 
 from turnprint_processors.pipeline import report
-from turnprint_processors.pipeline.artifact_size import size_text
+from turnprint_processors.pipeline.artifact_size import ArtifactSize, size_text
 from turnprint_processors.pipeline.shift import Shift
+from turnprint_processors.pipeline.trail import Output
 from turnprint_schemas.findings import Incident
 from turnprint_schemas.stage_events import Stage
 
@@ -27,13 +28,14 @@ class ArtifactDrift(msgspec.Struct, array_like=True):
     ratios: Shift = msgspec.field(default_factory=Shift)
     opened: Incident | None = None
 
-    def judge(self, run: Stage, size: float, input_size: float | None, follows: bool, found: list[Incident]) -> None:
-        if input_size is not None:
-            self.ratios.add(size - input_size, run.end)
+    def judge(self, run: Stage, size: float, given: Output | None, usual: ArtifactSize, found: list[Incident]) -> None:
+        source = usual.main_source
+        if given and given.stage == source:
+            self.ratios.add(size - given.size, run.end)
         sizes = self.sizes
         if not sizes.add(size, run.end):
             return
-        inherited = follows and self.ratios.score * math.copysign(1, sizes.score) < RESOLVED_BELOW
+        inherited = usual.follows(source) and self.ratios.score * math.copysign(1, sizes.score) < RESOLVED_BELOW
         if self.opened and abs(sizes.score) < RESOLVED_BELOW:
             found.append(report.resolved(self.opened))
             self.opened = None

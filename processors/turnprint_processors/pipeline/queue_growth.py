@@ -1,5 +1,7 @@
 """queue_growth: the queue before a stage keeps rising."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from turnprint_processors.pipeline import report
@@ -9,6 +11,7 @@ from turnprint_schemas.findings import Incident
 
 MIN_RISE = 10
 FULL_BLOCKS = 12
+BURST_BLOCKS = 18
 
 
 class QueueGrowth(msgspec.Struct, array_like=True):
@@ -21,11 +24,19 @@ class QueueGrowth(msgspec.Struct, array_like=True):
         return self.full_blocks >= FULL_BLOCKS
 
     def judge(
-        self, event: StageEvent, length: int, capacity: int | None, block_seconds: float, found: list[Incident]
+        self,
+        event: StageEvent,
+        length: int,
+        capacity: int | None,
+        block_seconds: float,
+        queues: Iterable[Rise],
+        found: list[Incident],
     ) -> None:
         least = min(MIN_RISE, capacity / 2) if capacity else MIN_RISE
         if not self.rise.add(length, event.end, block_seconds, least):
             return
+        if self.rise.climb and not self.opened and _is_passing_burst(self.rise.climb, event.end, queues):
+            self.rise.climb = None
         level, climb = self.rise.levels[-1], self.rise.climb
         # A worker measures the queue after it took an item, so a full one may look one short.
         if capacity and level >= max(1, 0.9 * capacity - 1):
@@ -41,6 +52,12 @@ class QueueGrowth(msgspec.Struct, array_like=True):
             summary = f"{cause}: from {climb.start:.0f} to {climb.level:.0f}{_pace(climb, capacity) if timed else ''}."
             self.opened = report.incident("queue_growth", event, summary, cause)
             found.append(self.opened)
+
+
+def _is_passing_burst(climb: Climb, now: float, queues: Iterable[Rise]) -> bool:
+    """A burst that drains from one queue fills the next for a while."""
+    drained = sum(queue.fall_since(now - climb.seconds) for queue in queues)
+    return climb.blocks <= BURST_BLOCKS and drained >= (climb.level - climb.start) / 2
 
 
 def _pace(climb: Climb, capacity: int | None) -> str:

@@ -1,5 +1,6 @@
 """Whether a backlog keeps rising, as opposed to wandering, or jumping and draining."""
 
+import bisect
 import itertools
 import math
 
@@ -9,7 +10,9 @@ from turnprint_processors.pipeline.robust import quantile
 
 BLOCK = 8
 # Blocks looked back over, and the t statistic that their steps must reach. Short spans need stronger evidence.
-SPANS = ((6, 7.0), (12, 5.2), (24, 4.4), (48, 4.0), (96, 3.8), (192, 3.8))
+SPANS = ((6, 7.0), (12, 5.2), (18, 4.7), (24, 4.4), (36, 4.1), (48, 4.0), (72, 3.8), (96, 3.8), (192, 3.8))
+UNPRECEDENTED_T = 3.0  # for a backlog of twice any before it
+KNOWN_BLOCKS = 12
 LARGEST_BLOCK = 256
 
 
@@ -17,6 +20,7 @@ class Climb(msgspec.Struct, array_like=True):
     start: float
     level: float
     seconds: float
+    blocks: int
 
     @property
     def per_second(self) -> float:
@@ -56,17 +60,25 @@ class Rise(msgspec.Struct, array_like=True):
         self.peak = max(self.peak, level)
         return True
 
+    def fall_since(self, time: float) -> float:
+        levels = self.levels[max(0, bisect.bisect(self.times, time) - 1) :]
+        return max(levels) - levels[-1] if levels else 0.0
+
     def _find(self, least_rise: float) -> Climb | None:
         levels, level = self.levels, self.levels[-1]
-        for span, needed in SPANS:
+        for span, needed in reversed(SPANS):
             if span >= len(levels):
-                break
+                continue
             start = levels[-span - 1]
             rise = level - start
-            if rise < max(least_rise, start / 2) or level - levels[-span // 3 - 1] < rise / 6:
+            least = least_rise * (2 if span == SPANS[0][0] else 1)
+            if rise < max(least, start / 2) or level - levels[-span // 3 - 1] < rise / 6:
                 continue
+            earlier = levels[: -span - 1]
+            if min(span, len(earlier)) >= KNOWN_BLOCKS and level >= 2 * (max(earlier) + least_rise):
+                needed = UNPRECEDENTED_T
             mean = rise / span
             squares = sum((after - before - mean) ** 2 for before, after in itertools.pairwise(levels[-span - 1 :]))
             if mean >= needed * math.sqrt(squares / (span - 1) / span):
-                return Climb(start, level, self.times[-1] - self.times[-span - 1])
+                return Climb(start, level, self.times[-1] - self.times[-span - 1], span)
         return None

@@ -10,16 +10,18 @@ BLOCK = 20
 RECENT_BLOCKS = 3
 MIN_PAST_BLOCKS = 4
 MAX_PAST_BLOCKS = 96
-MEMORY_SECONDS = 14 * 86_400
+DAY = 86_400
+MEMORY_SECONDS = 14 * DAY
 Z = 5.0
 MIN_SHIFT = math.log(1.5)
+DAILY_SWING = math.log(2.2)
 
 
 class Shift(msgspec.Struct, array_like=True):
-    """Compares the trimmed means of the latest blocks with those of the older half of the past.
+    """Compares the trimmed means of the latest blocks with those from before the series last left its middle.
 
-    Creep cannot drag that half along. Its spread counts as noise, which excuses a daily rhythm, and makes a level
-    that has lasted as long as the one before it the usual one.
+    Those are never fewer than the older half, so a new level that lasts becomes the usual one. Their spread counts
+    as noise, which excuses a daily rhythm once it has been seen.
     """
 
     block: list[float] = []
@@ -55,18 +57,31 @@ class Shift(msgspec.Struct, array_like=True):
             else:
                 self.past, self.stride = self.past[::2], self.stride * 2
 
+    def _before_excursion(self) -> list[tuple[float, float, float]]:
+        half = max(MIN_PAST_BLOCKS, len(self.past) // 2)
+        middle = quantile(sorted(level for _, level, _ in self.past[:half]), 0.5)
+        end = len(self.past)
+        while end > half and (self.past[end - 1][1] > middle) == (self.level > middle):
+            end -= 1
+        return self.past[:end]
+
     def _compare(self) -> None:
-        older = self.past[: max(MIN_PAST_BLOCKS, len(self.past) // 2)]
+        self.level = sum(self.recent) / RECENT_BLOCKS
+        older = self._before_excursion()
         levels = sorted(level for _, level, _ in older)
         within = math.sqrt(sum(variance for _, _, variance in older) / len(older))
         between = (quantile(levels, 0.9) - quantile(levels, 0.1)) / 2.56
         error = max(within, between) * math.sqrt(1 / RECENT_BLOCKS + 1 / len(older))
         self.usual = quantile(levels, 0.5)
-        self.level = sum(self.recent) / RECENT_BLOCKS
         shift = self.level - self.usual
         least = min(math.copysign(1, shift) * (level - self.usual) for level in self.recent)
         # Every recent block must show half of it, or one large task could pass for a drift.
-        self.score = math.copysign(max(0.0, min(abs(shift), 2 * least)), shift) / max(MIN_SHIFT, Z * error)
+        self.score = math.copysign(max(0.0, min(abs(shift), 2 * least)), shift) / max(self._floor(), Z * error)
+
+    def _floor(self) -> float:
+        """Until two days have been seen, a shift could be as much of a daily rhythm as fits in the time."""
+        days = (self.past[-1][0] - self.past[0][0]) / DAY
+        return max(MIN_SHIFT, DAILY_SWING * math.sin(math.pi * min(days, 0.5))) if days < 2 else MIN_SHIFT
 
 
 def _trimmed_mean(ordered: list[float]) -> tuple[float, float]:

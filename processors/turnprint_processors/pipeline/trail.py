@@ -7,6 +7,12 @@ from turnprint_schemas.stage_events import Stage
 MAX_VISITS = 64
 
 
+class Output(msgspec.Struct, array_like=True, gc=False):
+    stage: str
+    size: float  # its logarithm
+    odd: bool
+
+
 class Visit(msgspec.Struct, array_like=True, gc=False):
     """A task's dealings with one stage."""
 
@@ -26,9 +32,8 @@ class Trail(msgspec.Struct, array_like=True):
     visits: dict[str, Visit] = {}
     last_stage: str = ""
     last_end: float | None = None
-    # The stage, the size's logarithm and whether that was odd, for the latest artifact and the latest of another stage.
-    output: tuple[str, float, bool] | None = None
-    earlier_output: tuple[str, float, bool] | None = None
+    output: Output | None = None
+    earlier_output: Output | None = None  # the latest of another stage
     nested: dict[str, float] = {}  # seconds spent inside each run that has not ended yet
     stalled_inside: str = ""  # the run in which a nested one stalled
     looping: bool = False
@@ -52,8 +57,8 @@ class Trail(msgspec.Struct, array_like=True):
             self.nested[run.parent] = self.nested.get(run.parent, 0.0) + run.latency
         return max(0.0, run.latency - waited - inside)
 
-    def input_of(self, stage: str) -> tuple[str, float, bool] | None:
-        return self.earlier_output if self.output and self.output[0] == stage else self.output
+    def input_of(self, stage: str) -> Output | None:
+        return self.earlier_output if self.output and self.output.stage == stage else self.output
 
     def note_output(self, stage: str, size: float, odd: bool) -> None:
-        self.earlier_output, self.output = self.input_of(stage), (stage, size, odd)
+        self.earlier_output, self.output = self.input_of(stage), Output(stage, size, odd)

@@ -48,9 +48,9 @@ class ValidatorRejects(msgspec.Struct, array_like=True):
             found.append(self.opened)
 
     def _highest_plausible_rate(self) -> float:
-        """Agresti and Coull's estimate and one standard error. However it began, rejecting everything is not usual."""
+        """Laplace's estimate and two standard errors. However it began, rejecting everything is not usual."""
         rate = (self.rejected + 1) / (self.verdicts + 2)
-        return min(0.9, rate + math.sqrt(rate * (1 - rate) / (self.verdicts + 2)))
+        return min(0.9, max(0.025, rate + 2 * math.sqrt(rate * (1 - rate) / (self.verdicts + 2))))
 
     def _learn(self, found: list[Incident]) -> None:
         if self.opened:
