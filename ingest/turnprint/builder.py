@@ -63,6 +63,8 @@ class EventBuilder:
             self._give_up(recording, "too_large")
             return []
         call = digested.call
+        if not (call.model or call.replies or recording.by_hand):  # other services have messages too
+            return []
         call.task_id = call.task_id or self._conversations.task_of(digested)
         call.service = self._defaults["service"]
         call.pipeline = call.pipeline or self._defaults["pipeline"]

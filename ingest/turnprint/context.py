@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
@@ -18,17 +19,30 @@ class Scope(NamedTuple):
     pipeline: str = ""
     stage: str = ""
     stage_id: str = ""  # the id of the stage's run
-    generator: int = 0  # the frame of the generator inside which this scope was entered
+    generator: "_Generator | None" = None
     lease: "Lease | None" = None
 
 
 NOWHERE = Scope()
 _scope: ContextVar[Scope] = ContextVar("turnprint.scope", default=NOWHERE)
 
-# A generator has no context of its own: each step runs in that of whoever asks for the next item, which may be
-# another thread each time. So a scope entered inside a generator is also kept by frame, and found on the stack.
-_in_generators: dict[int, Scope] = {}
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_LENDERS = ("contextlib", "_pytest", "pytest_")  # their generators exist to lend a scope to other code
+
+
+class _Generator:
+    """A generator inside which a scope was entered.
+
+    It has no context of its own: each step runs in that of whoever asks for the next item, which may be another
+    thread each time. So its scope is kept by frame and found on the stack, and its consumer does not share it.
+    """
+
+    def __init__(self) -> None:
+        self.outer = self.scope = current()
+        self.consumer = caller()
+
+
+_generators: dict[int, _Generator] = {}  # by the id of the frame
 
 
 class Lease:
@@ -45,16 +59,30 @@ class Lease:
 
 def current() -> Scope:
     scope = _scope.get()
-    if _in_generators:
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None:
-            if (held := _in_generators.get(id(frame))) is not None:
-                scope = scope if scope.generator == held.generator else held
-                break
-            frame = frame.f_back
+    if _generators or scope.generator:
+        scope = _among_generators(scope)
     while scope.lease is not None and scope.lease.ended:
         scope = scope.lease.outer
     return scope
+
+
+def _among_generators(scope: Scope) -> Scope:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        if running := _generators.get(id(frame)):
+            return scope if scope.generator is running else running.scope
+        frame = frame.f_back
+    while scope.generator and scope.generator.consumer == caller():
+        scope = scope.generator.outer
+    return scope
+
+
+def caller() -> int:
+    """Tells apart the asyncio tasks and the threads."""
+    if asyncio := sys.modules.get("asyncio"):
+        with contextlib.suppress(RuntimeError, AttributeError):  # no loop runs, or asyncio is still being imported
+            return id(asyncio.current_task())
+    return threading.get_ident()
 
 
 def current_task_id() -> str:
@@ -73,29 +101,36 @@ def enter(scope: Scope, frame: FrameType | None = None) -> Callable[[], None]:
 
     `frame` is the one that holds the `with` statement: sys._getframe(1) in __enter__ or __aenter__.
     """
-    key = id(frame) if frame is not None and _is_stepped(frame) else 0
-    outer, outer_held = _scope.get(), _in_generators.get(key)
-    if key:
-        scope = _in_generators[key] = scope._replace(generator=key)
-    _scope.set(scope)
+    outer = _scope.get()
+    if frame is None or not _is_stepped(frame):
+        _scope.set(scope)
+        return functools.partial(_restore, outer)
+
+    key = id(frame)
+    is_first = key not in _generators
+    generator = _generators[key] = _generators.get(key) or _Generator()
+    before = generator.scope
+    inside = generator.scope = scope._replace(generator=generator)
+    _scope.set(inside)
 
     def leave() -> None:
-        if outer_held is not None:
-            _in_generators[key] = outer_held
-        elif key:
-            _in_generators.pop(key, None)
-        if not key or _scope.get() is scope:
-            # `outer` may have been left behind by another generator, which has ended since.
-            _scope.set(NOWHERE if key and outer.generator and outer.generator not in _in_generators else outer)
+        generator.scope = before
+        if is_first:
+            _generators.pop(key, None)
+        if _scope.get().generator is generator:
+            _scope.set(before)
 
     return leave
 
 
+def _restore(scope: Scope) -> None:
+    _scope.set(scope)
+
+
 def _is_stepped(frame: FrameType) -> bool:
-    """A generator, other than the body of a @contextmanager, whose purpose is to lend its scope to the caller."""
     if not frame.f_code.co_flags & _GENERATOR:
         return False
-    return frame.f_back is None or frame.f_back.f_globals is not vars(contextlib)
+    return frame.f_back is None or not frame.f_back.f_globals.get("__name__", "").startswith(_LENDERS)
 
 
 def around(function: Function, block: Callable[[], contextlib.AbstractContextManager[Any]]) -> Function:

@@ -1,9 +1,6 @@
 """A model call from its start to its last byte. This runs on the host's threads, so it only keeps references."""
 
-import contextlib
 import os
-import sys
-import threading
 import time
 from contextvars import ContextVar
 
@@ -48,7 +45,7 @@ class Recording:
     request_encoding = ""
     reply_encoding = ""
     by_hand = False
-    reader: object = None  # who began to read the reply's stream
+    reader = 0  # who began to read the reply's stream
     size = 0
 
     def __init__(self, url: object, request: bytes | str | None) -> None:
@@ -73,7 +70,7 @@ class Recording:
     def received(self, chunk: bytes) -> None:
         if self.size < MAX_REPLY_BYTES and self.id in _open:
             if not self.chunks:
-                self.reader = _caller()
+                self.reader = context.caller()
             self.chunks.append(chunk)
             self.size += len(chunk)
             self.last_byte = time.perf_counter()
@@ -103,7 +100,7 @@ class Recording:
 
 def finish_own_streams() -> None:
     """Streams that the caller stopped reading and never closed."""
-    caller = _caller()
+    caller = context.caller()
     for recording in _open.copy().values():
         if recording.reader == caller:
             recording.finish()
@@ -120,13 +117,6 @@ def finish_all() -> None:
         if not recording.status:
             recording.error = "recording stopped before an answer came"
         recording.finish()
-
-
-def _caller() -> object:
-    if asyncio := sys.modules.get("asyncio"):
-        with contextlib.suppress(RuntimeError, AttributeError):
-            return id(asyncio.current_task())
-    return threading.get_ident()
 
 
 if hasattr(os, "register_at_fork"):

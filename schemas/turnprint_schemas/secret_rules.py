@@ -25,7 +25,8 @@ def find_secrets(text: str) -> list[Secret]:
     if b"-" in plain and b"PRIVATE KEY" in plain:
         found += [Secret(*match.span(), "private_key") for match in _PRIVATE_KEY.finditer(plain)]
     if b"@" in plain:
-        found += [Secret(*match.span(1), "password") for match in _URL_PASSWORD.finditer(plain)]
+        in_urls = _URL_PASSWORD.finditer(plain)
+        found += [Secret(*match.span(1), "password") for match in in_urls if not _STAND_IN.fullmatch(match[1])]
     return found
 
 
@@ -75,13 +76,12 @@ _PRIVATE_KEY = re.compile(
     rb"(?:(?:[\w\s+/=:,.\\]|-(?!----))*+-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     rb"|(?:(?:\s|\\+[nr])*+(?:[A-Za-z0-9+/=]|\\+/){16,}+)+)"
 )
-_URL_PASSWORD = re.compile(
-    rb"""://[^\s:/"'\\\[]{0,128}+:(?![$<{]|\d{1,5}[/?,])([^\s"\\]{1,256}?)@(?![^\s/"\\,]{0,64}@)"""
-)
+_URL_PASSWORD = re.compile(rb"""://[^\s:/"'\\\[]{0,128}+:(?!\d{1,5}[/?,])([^\s"\\]{1,256}?)@(?![^\s/"\\,]{0,64}@)""")
 
 _DIGITS = _marking(string.digits)
+# A question mark is what any character outside ASCII has become, such as a no-break space.
 _CARD = re.compile(
-    _START + rb"(?<!\d\.)(?=([2-6]\d{3}(?:\d{9,15}|([ -])(?:\d{6}\2\d{4,5}|\d{4}\2\d{4}\2\d{4})))(?!\w|\.\d))"
+    _START + rb"(?<!\d\.)(?=([2-6]\d{3}(?:\d{9,15}|([ ?-])(?:\d{6}\2\d{4,5}|\d{4}\2\d{4}\2\d{4})))(?!\w|\.\d))"
 )
 _ISSUER = re.compile(
     rb"4\d{12}(?:\d{3}|\d{6})?|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:35|6[0245])\d{14,17}"
@@ -96,7 +96,7 @@ def _cards(plain: bytes) -> Iterator[Secret]:
     while (start := marks.find(b"xxxx", end)) >= 0:
         end = marks.index(b" ", start)
         if match := _CARD.match(plain, start):
-            digits = match[1].translate(None, b" -")
+            digits = match[1].translate(None, b" ?-")
             in_longer_id = match[2] == b"-" and b"-" in (plain[start - 1 : start], plain[match.end(1) :][:1])
             if _ISSUER.fullmatch(digits) and _passes_luhn(digits) and not in_longer_id:
                 yield Secret(*match.span(1), "card")
@@ -137,9 +137,11 @@ _NAMED = [
 _SECRET_KEY_NAME = re.compile(
     rb"(?:api|secret|access|account|private|auth|license|subscription|encryption|signing|master)[ _-]?$"
 )
-_STAND_IN = re.compile(rb"""[$<{\[(%*"'\\].*|(?i:none|null|true|false|nil|string|password|x+|\.+)""", re.DOTALL)
+_VARIABLE = rb"\$[A-Z_]{2}[A-Z0-9_]*|\$[{(].*|\{[\w.{} ]*\}?|\{\{.*|<.*|%[s(].*|%\w+%|\[masked:.*|https?://.*|[*x.]+"
+_STAND_IN = re.compile(_VARIABLE + rb"""|[{\[(]|["'\\].*|(?i:none|null|true|false|nil|string|password)\W*""")
 _CODE = re.compile(
-    rb"[A-Za-z_][\w.]*[(\[].*|(?:[A-Za-z_]\w*\.)+[A-Za-z_]+\W*|[A-Za-z_]+[):]+|(?i:\w*(?:pass|pwd)[a-z_]*)"
+    rb"(?:[A-Za-z_]\w*\.)*(?:[a-z_]+|[A-Z][A-Za-z]+)[(\[][A-Za-z_()\[\]:=.]*|[A-Za-z_]+[):]+"
+    rb"|(?i:(?:[a-z_]+[._])+(?:pass(?:word|wd)?|pwd?|key|token|secret))\W*"
 )
 _RANDOM = re.compile(rb"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])|(?:[^A-Z]*[A-Z]){6}.*[a-z]")
 
@@ -151,10 +153,13 @@ def _named_values(plain: bytes, lower: bytes) -> Iterator[Secret]:
     for kind, pattern in _NAMED:
         position = 0
         while match := pattern.search(lower, position):
-            position = match.end("sign")
+            # Another name may stand inside a value that is no secret; in a long one, looking would take too long.
+            position = match.end("sign") if len(match[0]) < 200 else match.end() - 100
             start, end = match.span("quoted" if match["quote"] else "bare")
             value = plain[start:end]
-            if match[0].startswith(b"key") and not _SECRET_KEY_NAME.search(lower, match.start() - 14, match.start()):
+            if match[0].startswith(b"key") and not _SECRET_KEY_NAME.search(
+                lower, max(0, match.start() - 14), match.start()
+            ):
                 continue
             if _STAND_IN.fullmatch(value) or (not match["quote"] and _CODE.fullmatch(value)):
                 continue

@@ -1,5 +1,6 @@
 """Running an agent's script in a process of its own, and seeing what its SDK sends."""
 
+import json
 import os
 import socket
 import subprocess
@@ -45,6 +46,11 @@ class Inbox(LocalServer):
         self.status = 503
         self.answering.set()
         super().__exit__(*error)
+
+    def announce(self, home):
+        """Leaves its address in a data folder, as `turnprint up` does."""
+        running = {"pid": os.getpid(), "collector_url": self.url, "token": TOKEN}
+        (home / "running.json").write_text(json.dumps({**running, "clickhouse_url": "", "dashboard_url": ""}))
 
     def events(self, kind=object):
         from turnprint_schemas.codec import unpack

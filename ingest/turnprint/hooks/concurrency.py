@@ -16,7 +16,7 @@ from turnprint.hooks.patching import Hook, wrap
 
 def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
     """Can be pickled if the function can."""
-    scope = context.current()._replace(generator=0, lease=None)
+    scope = context.current()._replace(generator=None, lease=None)
     return functools.partial(_run, (scope, sites.call_site(), os.getpid()), function)
 
 

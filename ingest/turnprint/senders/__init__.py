@@ -1,9 +1,10 @@
 """Ways to hand events to the next hop. A sender blocks, and returns only once that hop holds the events."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from turnprint_schemas.codec import Event
+if TYPE_CHECKING:
+    from turnprint_schemas.codec import Event
 
 
 class SendError(Exception):
@@ -11,7 +12,7 @@ class SendError(Exception):
 
 
 class Sender(Protocol):
-    def send(self, events: Iterable[Event]) -> None: ...
+    def send(self, events: Iterable["Event"]) -> None: ...
 
     def send_batch(self, batch: bytes) -> None:
         """One batch from codec.pack()."""

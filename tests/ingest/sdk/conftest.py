@@ -7,10 +7,11 @@ from turnprint.memory import capture
 
 
 @pytest.fixture(autouse=True)
-def no_swallowed_errors(request, monkeypatch):
+def no_swallowed_errors(request, monkeypatch, tmp_path):
     """The SDK hides its own errors from the host, but not from its tests."""
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(harmless, "_said", set())
     monkeypatch.setattr(harmless.harmless, "debug", True)
     before = harmless.harmless.errors

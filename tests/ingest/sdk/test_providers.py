@@ -109,6 +109,7 @@ def test_a_stream_that_is_dropped_halfway_keeps_what_was_read(provider, captured
 def test_what_is_not_a_model_call_is_not_recorded(provider, captured):
     import httpx
 
+    provider.script += [Answer("Accepted", status=202) for _ in range(8)]
     httpx.post(f"{provider.url}/v1/embeddings", json={"model": "m", "input": "text"})
     httpx.post(f"{provider.url}/v1/messages/count_tokens", json={"model": "m", "messages": HELLO})
     httpx.post(f"{provider.url}/channels/1/messages", json={"content": "a chat between people"})
