@@ -12,7 +12,7 @@ from turnprint_schemas.events import Block
 Span = tuple[Literal["same", "removed", "added"], str]
 
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
-_TYPOGRAPHY = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "…": "..."}
+_TYPOGRAPHY = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "…": "...", "\xa0": ""}
 _MAX_PAIRS = 30_000  # of equal elements; matching takes time in proportion to them
 
 
@@ -34,7 +34,7 @@ def gist(text: str) -> str:
     if not text.isascii():
         for typographic, plain in _TYPOGRAPHY.items():
             text = text.replace(typographic, plain)
-    return "".join(text.split()).replace("--", "-")
+    return text.encode(errors="replace").translate(None, b" \t\r\n").decode().replace("--", "-")
 
 
 def word_diff(before: str, after: str) -> list[Span]:
