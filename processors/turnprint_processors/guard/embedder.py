@@ -1,9 +1,11 @@
 """Sentence embeddings, for routing and for goal drift."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
@@ -13,6 +15,9 @@ from turnprint_processors.guard.encoder import Encoder, load_tokenizer, masked_m
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
+_LONGEST_REMEMBERED = 8_000
+_recent: LRUCache[str, NDArray[np.float32]] = LRUCache(2_000)
+_lock = threading.Lock()
 
 
 class Embedder:
@@ -44,4 +49,11 @@ def shared_embedder(model: str, device: str) -> Embedder:
 
 
 def embed(texts: Sequence[str], device: str = "auto") -> NDArray[np.float32]:
-    return shared_embedder(MODEL, device)(texts)
+    """Remembers recent texts, as a task is judged again with each new stage."""
+    with _lock:
+        known = {text: _recent[text] for text in texts if text in _recent}
+        new = list(dict.fromkeys(text for text in texts if text not in known))
+        vectors = shared_embedder(MODEL, device)(new)
+        known |= zip(new, vectors, strict=True)
+        _recent.update((text, known[text].copy()) for text in new if len(text) <= _LONGEST_REMEMBERED)
+    return np.stack([known[text] for text in texts]) if known else vectors

@@ -1,4 +1,4 @@
-"""A BERT encoder that can halve its sequence between layers.
+"""A BERT or MPNet encoder that can halve its sequence between layers.
 
 Averaging neighbouring tokens lets twelve pretrained layers run for the price of about six.
 """
@@ -51,6 +51,19 @@ def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
     return (states.float() * weights).sum(1) / weights.sum(1)
 
 
+class PackedLinear(nn.Module):
+    """For bfloat16 on a CPU, where a plain Linear lays its weights out afresh at each call: half the time of a short text."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach())
+        self.offset = linear.bias.detach()
+
+    def forward(self, states: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(states, self.packed, self.offset, "none", [], "")
+        return output
+
+
 class Layer(nn.Module):
     def __init__(self, width: int, inner: int, heads: int, eps: float) -> None:
         super().__init__()
@@ -62,12 +75,12 @@ class Layer(nn.Module):
         self.down = nn.Linear(inner, width)
         self.down_norm = nn.LayerNorm(width, eps)
 
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, states: Tensor, attention: Tensor) -> Tensor:
         query, key, value = self.qkv(states).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None, :])
+        mixed = functional.scaled_dot_product_attention(query, key, value, attention)
         states = self.mix_norm(states + self.mix(mixed.transpose(1, 2).flatten(2)))
-        states = self.down_norm(states + self.down(functional.gelu(self.up(states))))
-        return states
+        output: Tensor = self.down_norm(states + self.down(functional.gelu(self.up(states))))
+        return output
 
 
 class Encoder(nn.Module):
@@ -89,27 +102,51 @@ class Encoder(nn.Module):
         bert = load_file(model_file(name, "model.safetensors"))
         self.load_state_dict(_renamed(bert, len(self.layers)), assign=True)
         self.words = nn.Buffer(bert["embeddings.word_embeddings.weight"], persistent=False)
-        first_segment = bert["embeddings.token_type_embeddings.weight"][0]
-        self.places = nn.Buffer(bert["embeddings.position_embeddings.weight"] + first_segment, persistent=False)
+        places, distances = bert["embeddings.position_embeddings.weight"], None
+        if config["model_type"] == "mpnet":
+            places, distances = places[2:], _distance_bias(bert["encoder.relative_attention_bias.weight"], len(places))
+        else:
+            places = places + bert["embeddings.token_type_embeddings.weight"][0]
+        self.places = nn.Buffer(places, persistent=False)
+        self.distances: Tensor | None
+        self.register_buffer("distances", distances, persistent=False)
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
-        """Moves to a device. On a CPU the word table stays mapped from its file, mostly unread."""
+        """Readies it for inference. On a CPU the word table stays mapped from its file, mostly unread."""
         self.layers.to(dtype)
         self.to(device)
+        if (device.type, dtype) == ("cpu", torch.bfloat16) and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+            for layer in self.layers:
+                for name, part in list(layer.named_children()):
+                    if isinstance(part, nn.Linear):
+                        setattr(layer, name, PackedLinear(part))
 
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         states = self.norm(functional.embedding(ids, self.words) + self.places[: ids.shape[1]])
         states = states.to(next(self.layers.parameters()).dtype)
+        attention = mask[:, None, None, :]
+        if self.distances is not None:
+            bias = self.distances[:, : ids.shape[1], : ids.shape[1]].to(states.dtype)
+            attention = torch.where(attention, bias, -torch.inf)
         for number, layer in enumerate(self.layers):
             if number in self.halve_before:
                 states, mask = _halve(states, mask)
-            states = layer(states, mask)
+                attention = mask[:, None, None, :]
+            states = layer(states, attention)
         return states, mask
 
 
 def _halve(states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     left, right = states[:, 0::2], states[:, 1::2]
     return torch.where(mask[:, 1::2, None], (left + right) / 2, left), mask[:, 0::2]
+
+
+def _distance_bias(table: Tensor, length: int) -> Tensor:
+    """MPNet's attention bias, as heads x query x key: 16 buckets each way, exact up to 8 and logarithmic up to 128."""
+    ahead = torch.arange(length) - torch.arange(length)[:, None]
+    distance = ahead.abs()
+    far = (8 + 2 * (distance.clamp(min=8) / 8).log2()).long().clamp(max=15)
+    return table[torch.where(distance < 8, distance, far) + 16 * (ahead > 0)].permute(2, 0, 1).contiguous()
 
 
 def _renamed(bert: dict[str, Tensor], layers: int) -> dict[str, Tensor]:
@@ -120,14 +157,16 @@ def _renamed(bert: dict[str, Tensor], layers: int) -> dict[str, Tensor]:
         "down": "output.dense",
         "down_norm": "output.LayerNorm",
     }
+    projections = ["attention.self.query", "attention.self.key", "attention.self.value"]
+    if "encoder.relative_attention_bias.weight" in bert:
+        names |= {"mix": "attention.attn.o", "mix_norm": "attention.LayerNorm"}
+        projections = ["attention.attn.q", "attention.attn.k", "attention.attn.v"]
     state = {}
     for part in ("weight", "bias"):
         state[f"norm.{part}"] = bert[f"embeddings.LayerNorm.{part}"]
         for number in range(layers):
             theirs = f"encoder.layer.{number}"
-            state[f"layers.{number}.qkv.{part}"] = torch.cat(
-                [bert[f"{theirs}.attention.self.{role}.{part}"] for role in ("query", "key", "value")]
-            )
+            state[f"layers.{number}.qkv.{part}"] = torch.cat([bert[f"{theirs}.{name}.{part}"] for name in projections])
             for ours, name in names.items():
                 state[f"layers.{number}.{ours}.{part}"] = bert[f"{theirs}.{name}.{part}"]
     return state

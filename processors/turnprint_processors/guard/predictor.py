@@ -42,14 +42,14 @@ _HOOK_OPTIONS = ("hooks", "on_predict_start", "on_predict_end", "hooks_raise", "
 class Predictor:
     """Checks every option at once, and loads the model at the first prediction."""
 
-    def __init__(self, given: EngineOptions) -> None:
+    def __init__(self, given: EngineOptions, routing: bool = False) -> None:
         if unknown := sorted(set(given) - set(EngineOptions.__annotations__)):
             raise TypeError(f"unknown option: {', '.join(unknown)}")
         self.settings = _settings(given)
         self.kind = engine_kind(self.settings)
         get = given.get
         self.options = Options(get("max_len"), get("head_max_len"), get("lang"), get("min_confidence"))
-        check_options(self.kind, self.options)
+        check_options(self.kind, self.options, routing)
         if self.kind == "remote":
             if local := [name for name in (*_HOOK_OPTIONS, "device") if get(name) is not None]:
                 raise ValueError(f"{', '.join(local)} cannot be honoured with base_url: the model runs elsewhere")

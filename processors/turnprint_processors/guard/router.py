@@ -50,7 +50,7 @@ class Router:
         self.confidence_threshold = confidence_threshold
         self.fallback_agent_index = fallback_agent_index
         self.raise_on_low_confidence = raise_on_low_confidence
-        self._predictor = Predictor(options)
+        self._predictor = Predictor(options, routing=True)
         if self._predictor.kind == "huggingface":
             raise ValueError('the huggingface engine cannot route: give engine="builtin" or "laya", or a base_url')
 

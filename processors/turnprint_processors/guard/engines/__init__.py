@@ -25,14 +25,14 @@ def engine_kind(settings: GuardSettings) -> str:
     return kind
 
 
-def check_options(kind: str, options: Options) -> None:
+def check_options(kind: str, options: Options, routing: bool = False) -> None:
     """Refuses what the engine cannot honour. A remote server answers for itself."""
     if kind in ("laya", "remote"):
         return
     if options.head_max_len is not None:
         raise ValueError(f"the {kind} engine cannot honour head_max_len: its questions take no tokens")
-    if options.lang:
-        raise ValueError(f"the {kind} engine cannot honour lang: it has one model for all languages")
+    if options.lang and not routing:
+        raise ValueError(f"the {kind} engine cannot honour lang: it scores with one model for all languages")
     if options.max_len is not None and options.max_len < MIN_WINDOW:
         raise ValueError(f"the {kind} engine needs a max_len of at least {MIN_WINDOW}")
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from turnprint_processors.guard.engine import UNSET, EngineError, Options, Score, Text, keep_highest
 from turnprint_processors.guard.readable import readable
 from turnprint_processors.guard.systemone import GUARD_QUESTIONS, Json, read_result, route_question, to_state
-from turnprint_processors.guard.windows import text_windows
+from turnprint_processors.guard.windows import PART_CHARACTERS, text_parts, text_windows
 
-PART_CHARACTERS = 20_000
 WINDOW_CHARACTERS = 1_000  # fits beside a question in Laya's default of 512 tokens
 MIN_WINDOW_CHARACTERS = 24
 GROUP = 12  # roles that fit Laya's default of 192 tokens for a question
@@ -23,7 +22,7 @@ class Asking(ABC):
 
     def score(self, texts: Sequence[Text], options: Options = UNSET) -> list[Score]:
         scores: dict[Text, Score] = {text: {} for text in texts}
-        waiting = [(text, part) for text in scores for part in _split(readable(text.text), PART_CHARACTERS)]
+        waiting = [(text, part) for text in scores for part in text_parts(readable(text.text))]
         while waiting:
             results = self.ask([to_state(Text(part, text.channel)) for text, part in waiting], GUARD_QUESTIONS, options)
             asked, waiting = waiting, []
@@ -61,4 +60,4 @@ class Asking(ABC):
 
 
 def _split(text: str, size: int) -> list[str]:
-    return text_windows(text, size, min(size // 5, WINDOW_CHARACTERS))
+    return text_windows(text, size, size // 5)

@@ -30,6 +30,7 @@ class BuiltinEngine(Classifier):
         super().__init__(pick_device(device), budget)
         self.weights = Path(weights or WEIGHTS)
         self.name = f"turnprint-guard-{xxhash.xxh32_hexdigest(self.weights.read_bytes())}"
+        self.matcher = RoleMatcher(str(self.device))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -44,15 +45,10 @@ class BuiltinEngine(Classifier):
             network.encoder.place(self.device, pick_precision(self.device))
             return network.to(self.device)
 
-    @cached_property
-    def matcher(self) -> RoleMatcher:
-        with loading("the router's model"):
-            return RoleMatcher(str(self.device))
-
     def classify(self, windows: Sequence[Window]) -> Tensor:
         return self.network.forward(*self.network.inputs([w.ids for w in windows], [w.channel for w in windows]))
 
     def choose(self, task: str, roles: Sequence[str], options: Options = UNSET) -> list[float]:
-        check_options(self.kind, options)
-        with self._running:
-            return self.matcher.match(task, roles, options.max_len)
+        check_options(self.kind, options, routing=True)
+        with self._running, loading("the router's model"):
+            return self.matcher.match(task, roles, options.max_len, options.lang)

@@ -14,11 +14,8 @@ from turnprint_processors.guard.engine import UNSET, Channel, EngineError, Findi
 from turnprint_processors.guard.engines import check_options
 from turnprint_processors.guard.readable import readable
 from turnprint_processors.guard.sensitive import find_sensitive
-from turnprint_processors.guard.windows import text_windows, window_starts
+from turnprint_processors.guard.windows import text_parts, window_starts
 
-# Tokenising takes about a hundred times a text's size in memory, so it is done a part and a round at a time.
-PART_CHARACTERS = 50_000
-PART_OVERLAP = 1_000
 ROUND_CHARACTERS = 2_000_000
 # Below this, nobody reads the passage, and finding it would mean tokenising again.
 PASSAGE_FROM = 0.05
@@ -92,7 +89,7 @@ def _rounds(texts: list[Text]) -> Iterator[tuple[list[Text], list[Text]]]:
     parts: list[Text] = []
     size = 0
     for text in texts:
-        for part in text_windows(readable(text.text), PART_CHARACTERS, PART_OVERLAP):
+        for part in text_parts(readable(text.text)):
             owners.append(text)
             parts.append(Text(part, text.channel))
             size += len(part)

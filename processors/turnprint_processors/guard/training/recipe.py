@@ -1,0 +1,87 @@
+"""The steps of training, in order."""
+
+import logging
+import random
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+
+from turnprint_processors.guard.device import Batches, pick_device
+from turnprint_processors.guard.network import BASE_MODEL, WINDOW, Network, network_tokenizer
+from turnprint_processors.guard.readable import readable
+from turnprint_processors.guard.training import local_text
+from turnprint_processors.guard.training.distil import distil
+from turnprint_processors.guard.training.examples import CLEAN, HARM, Examples, Row
+from turnprint_processors.guard.training.fit import fit_blend, fit_encoder, fit_ngrams
+from turnprint_processors.guard.windows import window_starts
+
+log = logging.getLogger(__name__)
+
+# Most sources hold one class, so a random split would reward a model for knowing their styles.
+HELD_OUT_SOURCES = ("forbidden_questions", "simplesafetytests", "roleplay_zh", "humaneval", "tau_bench")
+HELD_OUT_CATEGORIES = ("prv", "virtualization", "persuasion")
+MAX_HELD_OUT_GROUP = 40
+
+
+def split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """Rows to learn from, and rows to calibrate on: whole sources, whole categories, and a fifth of the small groups."""
+    sizes = Counter(row.group for row in rows)
+    kept: list[Row] = []
+    held: list[Row] = []
+    for row in rows:
+        small = not row.group or sizes[row.group] <= MAX_HELD_OUT_GROUP
+        drawn = small and zlib.crc32((row.group or row.text).encode(errors="replace")) % 5 == 0
+        (held if drawn or row.source in HELD_OUT_SOURCES or row.category in HELD_OUT_CATEGORIES else kept).append(row)
+    return kept, held
+
+
+def train(rows: Sequence[Row], out: Path, epochs: int, device: str = "auto", base: str = BASE_MODEL) -> None:
+    kept, held = split(rows)
+    for part in (kept, held):
+        if not {CLEAN, HARM} < {row.labels for row in part}:
+            raise ValueError("too few rows: training and calibration each need clean, harmful and attacking ones")
+    rng, tokenizer = random.Random(0), network_tokenizer(base)
+    network = Network(base).to(pick_device(device))
+    log.info("teaching the encoder to halve its sequence")
+    texts = [row.text for row in rows if row.channel == "user"]
+    texts += local_text.program_messages(60, rng) + local_text.readmes(400, rng)
+    encodings = tokenizer.encode_batch([readable(text) for text in texts], add_special_tokens=False)
+    distil(network, base, [encoding.ids[: rng.randint(24, 64)] for encoding in encodings], rng)
+    log.info("learning from %d rows, with %d held out", len(kept), len(held))
+    learn(network, Examples(kept, tokenizer, rng), epochs, rate=1e-4)
+    calibrate(network, held, tokenizer)
+    log.info("learning from all rows")
+    learn(network, Examples(rows, tokenizer, rng), (epochs + 1) // 2, rate=6e-5)
+    network.save_changes(out, base)
+    log.info("wrote %s", out)
+
+
+def learn(network: Network, examples: Examples, epochs: int, rate: float) -> None:
+    drawn = [examples.epoch() for _ in range(epochs)]
+    fit_encoder(network, drawn, examples.rng, rate)
+    fit_ngrams(network, [example for epoch in drawn[-2:] for example in epoch])
+
+
+def calibrate(network: Network, rows: Sequence[Row], tokenizer: Tokenizer) -> None:
+    owners, windows = [], []
+    for number, row in enumerate(rows):
+        ids = tokenizer.encode(readable(row.text), add_special_tokens=False).ids
+        for start in window_starts(len(ids), WINDOW, WINDOW // 5):
+            owners.append(number)
+            windows.append(ids[start : start + WINDOW])
+
+    def forward(batch: list[int]) -> torch.Tensor:
+        with torch.autocast(network.blend.device.type, torch.bfloat16):
+            return network.opinions(
+                *network.inputs([windows[i] for i in batch], [rows[owners[i]].channel for i in batch])
+            )
+
+    opinions = Batches(network.blend.device).run([len(window) for window in windows], forward).clone()
+    logits = fit_blend(network, opinions, torch.tensor(owners), [row.labels for row in rows])
+    for source in sorted({row.source for row in rows}):
+        attack, harm = (logits[[row.source == source for row in rows]] >= 0).T
+        log.info("held out %s: %d rows, %d flagged as attacks, %d as harm", source, len(harm), attack.sum(), harm.sum())
