@@ -1,5 +1,6 @@
 """Creates Turnprint's Kafka topics, and leaves existing ones as they are."""
 
+import logging
 import time
 from contextlib import closing
 
@@ -12,6 +13,9 @@ from turnprint_schemas.codec import EVENTS_TOPIC, STAGES_TOPIC
 from turnprint_schemas.settings.server import TopicSettings
 
 TOPICS = (EVENTS_TOPIC, STAGES_TOPIC)
+
+# While a broker is away it logs every attempt, and we say once what the failure means.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
 def admin_client(settings: TopicSettings, timeout: float = 5) -> KafkaAdminClient:
