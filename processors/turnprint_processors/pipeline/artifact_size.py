@@ -66,7 +66,8 @@ class ArtifactSize(msgspec.Struct, array_like=True):
         if source not in self.ratios:
             return False
         sizes, ratios = self.sizes.window, self.ratios[source].window
-        return ratios.count >= MIN_RUNS and ratios.high - ratios.low < 0.6 * (sizes.high - sizes.low)
+        narrower = ratios.high - ratios.low < 0.7 * (sizes.high - sizes.low) and ratios.width <= sizes.width
+        return ratios.count >= MIN_RUNS and narrower
 
     def judge(self, run: Stage, size: float, given: Output | None, found: list[Incident]) -> bool:
         """True when the artifact is odd, through this stage's fault or an earlier one's."""

@@ -1,4 +1,7 @@
-"""All that the detectors have learned of one pipeline. The same events in the same order give the same state."""
+"""All that the detectors have learned of one pipeline. The same events in the same order give the same state.
+
+It is saved as a checkpoint, which retention cannot reach into, so it must hold no recorded text.
+"""
 
 import itertools
 from collections.abc import Iterator

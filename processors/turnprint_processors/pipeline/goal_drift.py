@@ -108,7 +108,7 @@ def _other_subject(run: Stage, terms: Terms, goal: Terms, known: set[str], depth
         return None
     cause = f"The artifact of {run.stage} strays from the goal"
     summary = f"{cause}: it is about {terms.quoted(new_main)}, which nothing earlier in the task mentions."
-    certain = odds > COSINE_WEIGHT * SAME_SUBJECT and (len(new & terms.names) >= 2 or len(new) >= 20)
+    certain = odds > COSINE_WEIGHT * SAME_SUBJECT and (len(new & terms.names) >= 2 or len(new) >= 30)
     return Suspect(run, odds, certain, _incident(run, summary, cause))
 
 

@@ -1,12 +1,15 @@
 """Whether a series of logarithms has moved away from its past, for the detectors of drift."""
 
 import math
+from typing import NamedTuple
 
 import msgspec
 
 from turnprint_processors.pipeline.robust import quantile
 
 BLOCK = 20
+# The slices of a sorted block whose means are followed. With two peaks the first wavers, but one of the others is steady.
+BANDS = ((2, 18), (1, 7), (13, 19))
 RECENT_BLOCKS = 3
 MIN_PAST_BLOCKS = 4
 MAX_PAST_BLOCKS = 96
@@ -17,6 +20,19 @@ MIN_SHIFT = math.log(1.5)
 DAILY_SWING = math.log(2.2)
 
 
+class Block(msgspec.Struct, array_like=True):
+    time: float
+    levels: list[float]  # of each band
+    variances: list[float]
+
+
+class Comparison(NamedTuple):
+    usual: float
+    level: float
+    error: float
+    shift: float
+
+
 class Shift(msgspec.Struct, array_like=True):
     """Compares the trimmed means of the latest blocks with those from before the series last left its middle.
 
@@ -24,9 +40,9 @@ class Shift(msgspec.Struct, array_like=True):
     as noise, which excuses a daily rhythm once it has been seen.
     """
 
-    block: list[float] = []
-    recent: list[float] = []
-    past: list[tuple[float, float, float]] = []  # time, level, variance of the level
+    values: list[float] = []
+    recent: list[Block] = []
+    past: list[Block] = []
     blocks: int = 0
     stride: int = 1  # the past keeps one block in this many
     usual: float = 0.0
@@ -35,60 +51,63 @@ class Shift(msgspec.Struct, array_like=True):
 
     def add(self, value: float, time: float) -> bool:
         """True when the score is new."""
-        self.block.append(value)
-        if len(self.block) < BLOCK:
+        self.values.append(value)
+        if len(self.values) < BLOCK:
             return False
-        level, variance = _trimmed_mean(sorted(self.block))
-        self.block = []
-        self.recent = [*self.recent[1 - RECENT_BLOCKS :], level]
-        self._remember(time, level, variance)
+        ordered, self.values = sorted(self.values), []
+        means = [_trimmed_mean(ordered, *band) for band in BANDS]
+        self._remember(Block(time, [level for level, _ in means], [variance for _, variance in means]))
         if self.blocks < MIN_PAST_BLOCKS + RECENT_BLOCKS:
             return False
-        self._compare()
+        best, floor = self._compare(0), self._floor()
+        if Z * best.error > floor:
+            steadier = (it for it in map(self._compare, (1, 2)) if it.error < best.error / 2)
+            best = max([best, *steadier], key=lambda it: abs(it.shift) / max(floor, Z * it.error))
+        self.usual, self.level, self.score = best.usual, best.level, best.shift / max(floor, Z * best.error)
         return True
 
-    def _remember(self, time: float, level: float, variance: float) -> None:
+    def _remember(self, block: Block) -> None:
+        self.recent = [*self.recent[1 - RECENT_BLOCKS :], block]
         if self.blocks % self.stride == 0:
-            self.past.append((time, level, variance))
+            self.past.append(block)
         self.blocks += 1
         if len(self.past) > MAX_PAST_BLOCKS:
-            if time - self.past[1][0] > MEMORY_SECONDS or self.stride >= 2**14:
+            if block.time - self.past[1].time > MEMORY_SECONDS or self.stride >= 2**14:
                 del self.past[0]
             else:
                 self.past, self.stride = self.past[::2], self.stride * 2
 
-    def _before_excursion(self) -> list[tuple[float, float, float]]:
-        half = max(MIN_PAST_BLOCKS, len(self.past) // 2)
-        middle = quantile(sorted(level for _, level, _ in self.past[:half]), 0.5)
-        end = len(self.past)
-        while end > half and (self.past[end - 1][1] > middle) == (self.level > middle):
-            end -= 1
-        return self.past[:end]
-
-    def _compare(self) -> None:
-        self.level = sum(self.recent) / RECENT_BLOCKS
-        older = self._before_excursion()
-        levels = sorted(level for _, level, _ in older)
-        within = math.sqrt(sum(variance for _, _, variance in older) / len(older))
-        between = (quantile(levels, 0.9) - quantile(levels, 0.1)) / 2.56
+    def _compare(self, band: int) -> Comparison:
+        recent = [block.levels[band] for block in self.recent]
+        level = sum(recent) / RECENT_BLOCKS
+        older = sorted(_before_excursion([block.levels[band] for block in self.past], level))
+        within = math.sqrt(sum([block.variances[band] for block in self.past[: len(older)]]) / len(older))
+        between = (quantile(older, 0.9) - quantile(older, 0.1)) / 2.56
         error = max(within, between) * math.sqrt(1 / RECENT_BLOCKS + 1 / len(older))
-        self.usual = quantile(levels, 0.5)
-        shift = self.level - self.usual
-        least = min(math.copysign(1, shift) * (level - self.usual) for level in self.recent)
+        usual = quantile(older, 0.5)
+        sign = math.copysign(1, level - usual)
         # Every recent block must show half of it, or one large task could pass for a drift.
-        self.score = math.copysign(max(0.0, min(abs(shift), 2 * least)), shift) / max(self._floor(), Z * error)
+        least = min(sign * (each - usual) for each in recent)
+        return Comparison(usual, level, error, sign * max(0.0, min(abs(level - usual), 2 * least)))
 
     def _floor(self) -> float:
         """Until two days have been seen, a shift could be as much of a daily rhythm as fits in the time."""
-        days = (self.past[-1][0] - self.past[0][0]) / DAY
+        days = (self.past[-1].time - self.past[0].time) / DAY
         return max(MIN_SHIFT, DAILY_SWING * math.sin(math.pi * min(days, 0.5))) if days < 2 else MIN_SHIFT
 
 
-def _trimmed_mean(ordered: list[float]) -> tuple[float, float]:
-    """The 10% trimmed mean, and its variance as Tukey and McLaughlin estimate it."""
-    count, cut = len(ordered), len(ordered) // 10
-    kept = ordered[cut : count - cut]
-    winsorized = kept + [kept[0], kept[-1]] * cut
-    centre = sum(winsorized) / count
-    squares = sum([(value - centre) ** 2 for value in winsorized])
+def _before_excursion(levels: list[float], latest: float) -> list[float]:
+    half = max(MIN_PAST_BLOCKS, len(levels) // 2)
+    middle = quantile(sorted(levels[:half]), 0.5)
+    end = len(levels)
+    while end > half and (levels[end - 1] > middle) == (latest > middle):
+        end -= 1
+    return levels[:end]
+
+
+def _trimmed_mean(ordered: list[float], start: int, end: int) -> tuple[float, float]:
+    """With its variance, as Tukey and McLaughlin estimate it."""
+    kept = ordered[start:end]
+    winsorized = kept + kept[:1] * start + kept[-1:] * (len(ordered) - end)
+    squares = math.dist(winsorized, [sum(winsorized) / len(ordered)] * len(ordered)) ** 2
     return sum(kept) / len(kept), squares / (len(kept) * (len(kept) - 1))

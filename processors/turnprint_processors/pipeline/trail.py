@@ -13,6 +13,13 @@ class Output(msgspec.Struct, array_like=True, gc=False):
     odd: bool
 
 
+class Part(msgspec.Struct, array_like=True, gc=False):
+    seq: int
+    start: float
+    end: float
+    host: str
+
+
 class Visit(msgspec.Struct, array_like=True, gc=False):
     """A task's dealings with one stage."""
 
@@ -23,9 +30,9 @@ class Visit(msgspec.Struct, array_like=True, gc=False):
     round_failed: bool = False
     verdict: bool | None = None
     same_verdicts: int = 0
-    # The highest numbered part so far: its number, start, end and host. Bit n of `parts` is the part n below it.
-    part: tuple[int, float, float, str] | None = None
-    parts: int = 0
+    highest_part: Part | None = None
+    first_seq: int = 0
+    seqs: list[int] = []  # the latest
 
 
 class Trail(msgspec.Struct, array_like=True):

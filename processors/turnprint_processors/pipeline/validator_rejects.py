@@ -44,7 +44,7 @@ class ValidatorRejects(msgspec.Struct, array_like=True):
             cause = f"The output of {run.stage} is rejected more often"
             usual = self.rejected / self.verdicts
             summary = f"{cause}: {self.new_rejected} of the last {self.new_verdicts} times, where {usual:.0%} is usual."
-            self.opened = report.incident("validator_rejects", run, summary, cause, passage=run.reason)
+            self.opened = report.incident("validator_rejects", run, summary, cause)
             found.append(self.opened)
 
     def _highest_plausible_rate(self) -> float:
