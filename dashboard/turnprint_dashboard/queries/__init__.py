@@ -1,0 +1,1 @@
+"""What the pages ask the store. Values reach it only as bound parameters."""

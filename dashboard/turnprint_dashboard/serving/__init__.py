@@ -1,0 +1,1 @@
+"""The web server around the Streamlit app, and who may use it."""
