@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from turnprint_processors.texts import Texts
 from turnprint_schemas.diff import Span, message_text, word_diff
-from turnprint_schemas.events import Block
 from turnprint_schemas.findings import SEVERITIES, Change, Incident
 from turnprint_schemas.kinds import KINDS
 
@@ -16,7 +16,7 @@ _CHANGES = 5  # messages in one incident
 _EXAMPLES = 3  # incidents of one cause
 
 # Control characters, line separators, and those that hide text or turn its direction.
-_UNSAFE = re.compile(
+UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )
 _STYLES = {"critical": "1;31", "warning": "1;33", "info": "1;34", "removed": "31", "added": "32", "quiet": "2"}
@@ -24,17 +24,33 @@ _STYLES = {"critical": "1;31", "warning": "1;33", "info": "1;34", "removed": "31
 
 def safe(text: str) -> str:
     """One line, with whatever a terminal would act on written as an escape."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _coarse(spans: list[Span]) -> list[Span]:
+    """Joins changes that have only a space or a short word between them."""
+    joined: list[Span] = []
+    removed: list[str] = []
+    added: list[str] = []
+    for index, (op, text) in enumerate([*spans, ("same", "")]):
+        if op == "same" and not (len(text) < 10 and 0 < index < len(spans) - 1):
+            joined += ("removed", "".join(removed)), ("added", "".join(added)), (op, text)
+            removed, added = [], []
+            continue
+        if op != "added":
+            removed.append(text)
+        if op != "removed":
+            added.append(text)
+    return [span for span in joined if span[1]]
+
+
 @dataclass
 class Report:
-    # A message's role and blocks, by task_id and hash; None if it was not recorded.
-    message: Callable[[str, str], tuple[str, list[Block]] | None]
+    texts: Texts
     colour: bool = False
     complete: bool = False  # every incident, every message and every change
 
@@ -75,12 +91,14 @@ class Report:
         role = old_role if old_role == new_role else " → ".join(filter(None, [old_role, new_role]))
         name = {"system": "system prompt", "tools": "tools"}.get(role, f"{role} message".strip())
         if index >= 0:
-            name = f"message {index + 1}" + (role and f" ({role})")
-        yield f"{name} {change.op}" + (f" to {change.after_index + 1}:" if change.op == "moved" else ":")
+            name = f"message {index}" + (role and f" ({role})")
+        yield f"{name} {change.op}" + (f" to {change.after_index}:" if change.op == "moved" else ":")
         if change.op == "moved":
             yield f"    {safe(self._cut(new or old))}"
             return
-        spans = self._excerpt(word_diff(old, new))
+        if role == "tools" and change.op == "edited":
+            old, new = self._tools(task_id, change)
+        spans = self._excerpt(_coarse(word_diff(old, new)))
         for side, mark, exists in ("removed", "-", change.before), ("added", "+", change.after):
             if exists:
                 line = "".join(self._styled(op, safe(text)) for op, text in spans if op in ("same", side))
@@ -89,8 +107,19 @@ class Report:
     def _text(self, task_id: str, hash_: str) -> tuple[str, str]:
         if not hash_:
             return "", ""
-        found = self.message(task_id, hash_)
-        return (found[0], message_text(found[1])) if found else ("", "(the text was not recorded)")
+        found = self.texts.message(task_id, hash_)
+        return (found.role, message_text(found.blocks)) if found else ("", "(the text was not recorded)")
+
+    def _tools(self, task_id: str, change: Change) -> tuple[str, str]:
+        """Those that are the same on both sides go by their names alone."""
+        sides = (self.texts.message(task_id, side) for side in (change.before, change.after))
+        old, new = (message.blocks if message else [] for message in sides)
+        same = {(tool.digest, tool.text) for tool in old} & {(tool.digest, tool.text) for tool in new}
+        before, after = (
+            ", ".join(tool.name if (tool.digest, tool.text) in same else message_text([tool]) for tool in tools)
+            for tools in (old, new)
+        )
+        return before, after
 
     def _excerpt(self, spans: list[Span]) -> list[Span]:
         """The changes, with a little of what stands around them."""
@@ -103,8 +132,10 @@ class Report:
             head = text[:_CONTEXT] if index else ""
             tail = text[-_CONTEXT:] if index < len(spans) - 1 else ""
             places += index > 0
-            if len(spans) == 1 or (places >= _PLACES and not self.complete):
-                return [*excerpt, (op, text[:_CONTEXT] + ("…" if tail or text[_CONTEXT:] else ""))]
+            if len(spans) == 1:
+                return [(op, self._cut(text))]
+            if tail and places >= _PLACES and not self.complete:
+                return [*excerpt, (op, f"{head}…(more changes follow)")]
             excerpt.append((op, text if len(text) <= len(head) + len(tail) + 1 else f"{head}…{tail}"))
         return excerpt
 

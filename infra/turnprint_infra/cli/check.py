@@ -3,13 +3,15 @@
 import argparse
 import gc
 import json
+import sys
 from collections import Counter
+from dataclasses import dataclass
 
 from turnprint.hash_key import load_privacy
 from turnprint_infra.recording_files import RecordingFiles, add_files_argument, describe_rows
 from turnprint_infra.terminal import prepare_output
 from turnprint_processors.offline import OfflineJudge
-from turnprint_processors.report import Report
+from turnprint_processors.report import Report, safe
 from turnprint_schemas.events import Message, Overflow
 from turnprint_schemas.findings import SEVERITIES, Incident
 from turnprint_schemas.kinds import HISTORY_KINDS
@@ -21,16 +23,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_files_argument(parser)
     parser.add_argument("--json", action="store_true", help="print one incident a line, as JSON")
     parser.add_argument("--all", action="store_true", help="print every incident of a cause, and whole changes")
+    parser.add_argument("--no-model", action="store_true", help="judge goal_drift by words alone, and load no model")
 
 
 def run(args: argparse.Namespace) -> int:
     colour = prepare_output()
     files = RecordingFiles(load_privacy(SdkSettings.load(capture="text")))
+    drift = _GoalDrift(with_model=not args.no_model)
     totals: Counter[str] = Counter()
     gc.set_threshold(100_000)  # nearly all that is read is kept until its file is judged
     for path in args.files:
         judge, lines = _read(files, path)
-        incidents = sorted(judge.incidents(), key=lambda incident: lines.get(incident.event_id, 1))
+        incidents = sorted(
+            judge.incidents() + drift.incidents(judge), key=lambda incident: lines.get(incident.event_id, 1)
+        )
         totals.update(incident.severity for incident in incidents)
         rewrites = sum(incident.kind in HISTORY_KINDS for incident in incidents)
         totals.update(calls=judge.calls, stages=judge.stages, rewrites=rewrites)
@@ -38,10 +44,34 @@ def run(args: argparse.Namespace) -> int:
             for incident in incidents:
                 print(_as_json(incident, path, lines.get(incident.event_id, 1)))
         else:
-            _print(Report(judge.message, colour, complete=args.all), incidents, path, lines)
+            _print(Report(judge.texts, colour, complete=args.all), incidents, path, lines)
     if not args.json:
         print(_verdict(totals, files))
     return 2 if files.problems else int(totals["warning"] + totals["critical"] > 0)
+
+
+@dataclass
+class _GoalDrift:
+    """Loads the embedding model only once an artifact is suspect."""
+
+    with_model: bool
+
+    def incidents(self, judge: OfflineJudge) -> list[Incident]:
+        try:
+            return judge.goal_drifts(_embed if self.with_model else None)
+        except ImportError:
+            why = 'the "guard" extra is not installed'
+        except OSError as error:
+            why = f"its model could not be loaded ({safe(str(error)[:200])})"
+        print(f"turnprint check: goal_drift goes by words alone and finds less, because {why}", file=sys.stderr)
+        self.with_model = False
+        return judge.goal_drifts(None)
+
+
+def _embed(texts: list[str]) -> object:
+    from turnprint_processors.guard.embedder import embed
+
+    return embed(texts)
 
 
 def _read(files: RecordingFiles, path: str) -> tuple[OfflineJudge, dict[str, int]]:

@@ -29,7 +29,7 @@ def read_file(path: str | os.PathLike[str], privacy: Privacy | None = None, warn
     task_id = os.fsencode(f"{full.parent.name}/{Path(full.name.removesuffix('.gz')).stem}").decode(errors="replace")
     with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
         packed = file.peek(2).startswith(b"\x1f\x8b")
-        yield from _read(io.BufferedReader(gzip.GzipFile(fileobj=file)) if packed else file, privacy, task_id, warn)
+        yield from _read(gzip.GzipFile(fileobj=file) if packed else file, privacy, task_id, warn)
 
 
 def read_body(body: bytes, privacy: Privacy | None = None, warn: Warn | None = None) -> Iterator[Read]:
@@ -38,7 +38,7 @@ def read_body(body: bytes, privacy: Privacy | None = None, warn: Warn | None = N
 
 
 def _read(
-    stream: "io.BufferedReader", privacy: Privacy | None, task_id: str | None, warn: Warn | None
+    stream: io.BufferedReader | gzip.GzipFile, privacy: Privacy | None, task_id: str | None, warn: Warn | None
 ) -> Iterator[Read]:
     line = bad = 0
     good = False
@@ -61,7 +61,7 @@ def _read(
         yield BadLine(line + 1, "the gzip data is damaged or cut short from here on")
 
 
-def _rows(stream: "io.BufferedReader", recording: Recording, task_id: str | None) -> Iterator[Read]:
+def _rows(stream: io.BufferedReader | gzip.GzipFile, recording: Recording, task_id: str | None) -> Iterator[Read]:
     encoding = json.detect_encoding(stream.peek(4)[:4])
     for item in split(io.TextIOWrapper(stream, encoding, errors="surrogateescape"), task_id):
         if isinstance(item, BadLine):

@@ -53,15 +53,15 @@ class Recording:
     def exchange(self, exchange: Exchange, row_id: str = "", expected: str = "") -> list[Event]:
         """An exchange whose time is 0 has none. Raises ValueError, and NotAModelCall for other traffic."""
         recorded = exchange.time
-        self._ordinal += 1
         time = self._time_in_order(exchange)
-        digested = self._encoder.digest(replace(exchange, time=time, seq=self._ordinal))
+        digested = self._encoder.digest(replace(exchange, time=time))
         content = _content(digested, recorded)
         call = digested.call
         call.expected = self._privacy.mask(expected)
         call.id = self._id(call.task_id, "call", row_id, content)
         if row_id and self._contents.setdefault(call.id, content) != content:
             raise ValueError(f"an earlier, different call of this task has the same `id`, {row_id[:60]!r}")
+        call.seq = self._ordinal = self._ordinal + 1
         self._last_call[call.task_id] = call.time, call.order[0]
         return self._encoder.events(digested)
 

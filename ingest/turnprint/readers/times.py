@@ -62,7 +62,7 @@ def _from_words(text: str) -> datetime:
     try:
         # Two readings with other defaults and the other order of day and month agree only if the text leaves no choice.
         one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=zone)
-        other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=zone, dayfirst=not year_first)
+        other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=zone, dayfirst=not year_first, yearfirst=True)
         same = one.timestamp() == other.timestamp()
     except (ValueError, ArithmeticError):
         raise ValueError(f"is not a time: {_EXAMPLE}") from None

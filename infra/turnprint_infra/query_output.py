@@ -1,0 +1,132 @@
+"""Prints a query's result as a table, TSV, CSV or JSON Lines. Recorded text stays text in each of them."""
+
+import argparse
+import csv
+import io
+import json
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import chain, islice
+from typing import Any
+
+from clickhouse_connect.driver import Client
+
+from turnprint_processors.report import UNSAFE, count, safe
+from turnprint_schemas.connection import StoreError, store_errors
+
+Row = dict[str, Any]
+
+_TABLE_ROWS = 1_000
+_CELL = 2_000  # characters
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clickhouse", metavar="URL", help="by default the store of the running `turnprint up`")
+    formats = parser.add_mutually_exclusive_group()
+    default = "by default a table on a terminal, and tab-separated rows with no header in a pipe"
+    formats.add_argument("--format", choices=["table", "tsv", "csv", "json"], help=default)
+    formats.add_argument("--json", dest="format", action="store_const", const="json", help="one object a line")
+    formats.add_argument("--csv", dest="format", action="store_const", const="csv", help="with a header")
+
+
+def chosen_format(args: argparse.Namespace) -> str:
+    return str(args.format or ("table" if sys.stdout.isatty() else "tsv"))
+
+
+def print_query(client: Client, query: str, style: str, *, header: bool = True) -> None:
+    """Streams, so that a result of any size fits in memory. Raises StoreError."""
+    with closing(result_lines(client, query, "TabSeparated" if style == "tsv" else "JSONEachRow")) as lines:
+        if style == "tsv":
+            sys.stdout.writelines(map(safe_tsv, lines))
+        elif style == "json":
+            sys.stdout.writelines(f"{_safe_json(line)}\n" for line in lines)
+        elif style == "table":
+            print_table(map(_row, lines))
+        else:
+            _print_csv(client, query, map(_row, lines), header)
+
+
+def result_lines(client: Client, query: str, wire_format: str | None) -> Generator[str, None, None]:
+    errors = "replace" if wire_format == "JSONEachRow" else "backslashreplace"  # a String column may hold any bytes
+    with store_errors("the query failed"), client.raw_stream(query, fmt=wire_format) as stream:
+        stream.auto_close = False  # type: ignore[attr-defined]  # or urllib3 closes it under the text reader
+        yield from io.TextIOWrapper(io.BufferedReader(stream, 2**16), "utf-8", errors, newline="\n")
+
+
+def safe_tsv(line: str) -> str:
+    """ClickHouse escapes only what would break a row, and reads these escapes back too."""
+    if line.replace("\t", "")[:-1].isprintable():
+        return line
+    return UNSAFE.sub(lambda m: m[0] if m[0] in "\t\n" else "".join(f"\\x{byte:02x}" for byte in m[0].encode()), line)
+
+
+def print_table(rows: Iterable[Row]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    shown = list(islice(rows, _TABLE_ROWS + 1))
+    if not shown:
+        print("No rows.")
+        return
+    console = Console(highlight=False)
+    names = [Text(safe(name)) for name in shown[0]]
+    cells = [[Text(_cell(value)) for value in row.values()] for row in shown[:_TABLE_ROWS]]
+    widths = [max(text.cell_len for text in column) for column in zip(names, *cells, strict=True)]
+    if sum(min(width, 20) + 2 for width in widths) <= console.width:
+        sides = ["right" if type(value) in (int, float) else "left" for value in shown[0].values()]
+        columns = (
+            Column(name, overflow="fold", justify=side, no_wrap=width <= 20)  # type: ignore[arg-type]
+            for name, side, width in zip(names, sides, widths, strict=True)
+        )
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for row in cells:
+            table.add_row(*row)
+    else:  # too wide, so a line for each value
+        table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+        for row in cells:
+            for pair in [*zip(names, row, strict=True), ()]:
+                table.add_row(*pair)
+    console.print(table)
+    if len(shown) > _TABLE_ROWS:
+        print(f"These are the first {count(_TABLE_ROWS, 'row')}. For all, use a pipe, --csv or --json.")
+
+
+def _print_csv(client: Client, query: str, rows: Iterator[Row], header: bool) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    first = list(islice(rows, 1))
+    if header:
+        described = () if first else result_lines(client, f"DESCRIBE ({query}\n)", "JSONEachRow")
+        writer.writerow(map(_csv_cell, first[0] if first else (_row(line)["name"] for line in described)))
+    writer.writerows(map(_csv_cell, row.values()) for row in chain(first, rows))
+
+
+def _row(line: str) -> Row:
+    try:
+        return dict(json.loads(line))
+    except ValueError:  # a query that fails after its first rows ends with its error
+        raise StoreError(f"the query failed: {safe(line[:300].strip()) or 'it broke off'}") from None
+
+
+def _safe_json(line: str) -> str:
+    line = line.rstrip("\n")
+    return line if line.isprintable() else UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], line)
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _cell(value: object) -> str:
+    text = _text(value)
+    return safe(text[:_CELL]) + (f"… ({len(text) - _CELL:,} more characters)" if text[_CELL:] else "")
+
+
+def _csv_cell(value: object) -> str:
+    """A spreadsheet would run a text that starts like a formula, unless an apostrophe comes first."""
+    text = _text(value)
+    mark = "'" if isinstance(value, str) and (text.startswith(_FORMULA) or text.lstrip().startswith(_FORMULA)) else ""
+    return mark + (text if text.isprintable() else UNSAFE.sub(lambda m: m[0] if m[0] in "\t\n" else safe(m[0]), text))
