@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from turnprint_processors.guard.incidents import decision_incidents
 from turnprint_processors.pipeline.runs import StageEvent
 from turnprint_processors.store import Store, rows
+from turnprint_processors.store.deletion import GENERATION, GENERATION_SECONDS
 from turnprint_processors.store.pipeline_judges import PipelineJudges
 from turnprint_processors.store.sweep import Sweep
-from turnprint_processors.store.tables import GENERATION, GENERATION_SECONDS
 from turnprint_processors.store.task_judges import TaskEvents, TaskJudges
 from turnprint_processors.store.writes import Writes
 from turnprint_schemas.codec import Event

@@ -1,6 +1,6 @@
 """Reads stored rows back as the events and findings that they were."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,6 +36,15 @@ class Reader:
         """The query's rows as structs, whose fields are named as its columns."""
         return msgspec.json.Decoder(kind).decode_lines(self._json(query))
 
+    def stream(self, query: str, kind: type[Row]) -> Iterator[list[Row]]:
+        """The same in pieces, for a result of any size."""
+        decoder = msgspec.json.Decoder(kind)
+        with store_errors(), self.client.raw_stream(query, settings=self._settings, fmt="JSONEachRow") as response:
+            rest = b""
+            while piece := response.read(2**22):
+                whole, _, rest = (rest + piece).rpartition(b"\n")
+                yield decoder.decode_lines(whole)
+
     def of_tasks(self, table: str, kind: type[Row], task_ids: Collection[str]) -> list[Row]:
         return self.rows(_of_tasks("*", table, task_ids), kind)
 
@@ -49,7 +58,10 @@ class Reader:
         return sorted(zip(calls, links, strict=True), key=lambda pair: pair[0].order)
 
     def messages(self, task_ids: Collection[str]) -> list[Message]:
-        lines = self._json(_of_tasks("*", "message_rows", task_ids))
+        return self.messages_where(f"task_id IN {literals(task_ids)}")
+
+    def messages_where(self, condition: str) -> list[Message]:
+        lines = self._json(f"SELECT * FROM message_rows FINAL WHERE {condition}")
         messages, rows = (msgspec.json.Decoder(kind).decode_lines(lines) for kind in (Message, _Texts))
         for message, row in zip(messages, rows, strict=True):
             for block, text in zip(message.blocks, row.texts, strict=False):  # expired texts are an empty list

@@ -9,6 +9,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import format_str
 
 from turnprint_processors.store import rows
+from turnprint_processors.store.deletion import Retention, retention, set_retention
 from turnprint_schemas.connection import StoreError, connect, store_errors
 from turnprint_schemas.findings import DeadLetter, Incident
 from turnprint_schemas.migrations import database_engine, migrate
@@ -16,10 +17,6 @@ from turnprint_schemas.settings.store import StoreSettings
 from turnprint_schemas.stored import Reader
 
 log = logging.getLogger(__name__)
-
-# This note changes when rows are deleted or restored. Processors look at it this often, and drop their caches.
-GENERATION = "generation"
-GENERATION_SECONDS = 1.0
 
 # ClickHouse's codes for a value that it cannot parse or hold. Any other failure is the store's, and is tried again.
 _BAD_ROW_CODES = frozenset({6, 25, 26, 27, 38, 41, 53, 69, 70, 72, 117, 128, 130, 131, 190, 321, 349, 407, 469})
@@ -52,8 +49,12 @@ class Store:
     def open(cls, settings: StoreSettings, timeout: float = _TIMEOUT) -> Self:
         """Connects, and brings the tables and views up to date."""
         client = connect(settings, send_receive_timeout=timeout)
-        migrate(client, settings.clickhouse_cluster)
-        return cls(client)
+        migrated = migrate(client, settings.clickhouse_cluster)
+        store = cls(client)
+        if migrated and (kept := retention(store)) != Retention():
+            with store_errors():
+                set_retention(store, kept)  # for the new tables
+        return store
 
     def insert(self, table: str, values: Iterable[object]) -> None:
         """Structs or dicts, whose fields are named as the table's columns."""

@@ -188,6 +188,10 @@ CREATE TABLE IF NOT EXISTS stage_log_rows (
     failed Bool,
     resource LowCardinality(String),
     resource_wait Nullable(Float64),
+    waited Float64,
+    timed Bool,
+    `order` UInt64,
+    seq Nullable(UInt64),
     stored DateTime64(9, 'UTC') CODEC(Delta, LZ4)
 ) ENGINE = ReplacingMergeTree(finished) ORDER BY (time, run_key) PRIMARY KEY time;
 
@@ -195,7 +199,7 @@ CREATE MATERIALIZED VIEW IF NOT EXISTS stage_log_feed TO stage_log_rows AS
 SELECT
     toDateTime64(s.time, 6, 'UTC') AS time, xxh3(task_id, id) AS run_key, task_id, service, pipeline, stage,
     s.time + ifNull(latency, 0) AS ended, finished, latency, queue_length, artifact_bytes, valid, failed, resource,
-    resource_wait, stored
+    resource_wait, ifNull(resource_wait, 0) + arraySum(mapValues(other_waits)) AS waited, timed, `order`, seq, stored
 FROM stage_rows AS s;
 
 CREATE TABLE IF NOT EXISTS queue_rows (

@@ -18,18 +18,24 @@ ENGINE = ReplacingMergeTree ORDER BY name
 """
 
 
-def migrate(client: Client, cluster: str = "") -> None:
-    """Creates the client's database if need be, and brings it up to date."""
+def migrate(client: Client, cluster: str = "") -> bool:
+    """Creates the client's database if need be, and brings it up to date. Says whether any table changed."""
     with store_errors("cannot set up the store"):
         replicated = _create_database(client, cluster) == "Replicated"
         _run(client, _LEDGER, replicated)
         applied = applied_migrations(client)
-        for path in sorted(FOLDER.glob("*.sql")):
-            if path.stem not in applied:
-                _run(client, path.read_text("utf-8"), replicated)
-                client.command(f"INSERT INTO schema_migrations (name) SELECT {format_str(path.stem)}")
+        pending = [path for path in sorted(FOLDER.glob("*.sql")) if path.stem not in applied]
+        for path in pending:
+            _run(client, path.read_text("utf-8"), replicated)
+            client.command(f"INSERT INTO schema_migrations (name) VALUES ({format_str(path.stem)})")
         for path in sorted(FOLDER.glob("views/*.sql")):
             _run(client, path.read_text("utf-8"), replicated)
+    return bool(pending)
+
+
+def table_names() -> set[str]:
+    scripts = "".join(path.read_text("utf-8") for path in FOLDER.glob("*.sql"))
+    return set(re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", scripts))
 
 
 def applied_migrations(client: Client) -> set[str]:

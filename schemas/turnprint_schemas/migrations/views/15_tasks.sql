@@ -4,9 +4,9 @@ SELECT
     task_id,
     toDateTime64(assumeNotNull(min(began)), 6, 'UTC') AS first_time,
     toDateTime64(assumeNotNull(max(ended)), 6, 'UTC') AS last_time,
-    argMinIf(e.service, assumeNotNull(began), e.service != '') AS service,
-    argMinIf(e.pipeline, assumeNotNull(began), e.pipeline != '') AS pipeline,
-    argMinIf(e.goal, assumeNotNull(began), e.goal != '') AS goal,
+    argMinIf(e.service, (assumeNotNull(began), e.service), e.service != '') AS service,
+    argMinIf(e.pipeline, (assumeNotNull(began), e.pipeline), e.pipeline != '') AS pipeline,
+    argMinIf(e.goal, (assumeNotNull(began), e.goal), e.goal != '') AS goal,
     countIf(what = 'call') AS calls,
     countIf(opens) AS conversations,
     countIf(what = 'stage') AS stages,
@@ -17,7 +17,7 @@ SELECT
     sum(tokens.2) AS output_tokens,
     sum(tokens.3) AS cache_read_tokens,
     -- Of the calls whose price is known; NULL when none is.
-    sum(e.cost) AS cost,
+    round(sum(e.cost), 10) AS cost,
     countIf(what = 'call' AND e.cost IS NULL) AS unpriced_calls
 FROM (
     SELECT
