@@ -119,10 +119,16 @@ def prepared(seed: int, calls: int, traffic: str) -> list[tuple[dict, list[bytes
 
 
 def at_length(messages: int, calls: int, traffic: str) -> list[tuple[dict, list[bytes]]]:
-    """Calls with this many messages. Each brings two new ones, as every call of a conversation does."""
-    *_, (start, _) = prepared(messages, messages // 2 - 1, traffic)
-    fresh = prepared(-messages, calls + 1, traffic)[1:]
-    return [({**start, "messages": start["messages"] + each["messages"][-2:]}, answer) for each, answer in fresh]
+    """Calls with about this many messages: the five turns around that length, again and again with new text."""
+    *_, (start, first_answer) = prepared(messages, messages // 2 - 3, traffic)
+    turns = [turn for seed in range(calls // 5 + 1) for turn in prepared(1000 * messages + seed, 6, traffic)[1:]]
+    grown = [({**start, "messages": start["messages"] + each["messages"][2:]}, answer) for each, answer in turns]
+    return [(start, first_answer), *grown][:calls]
+
+
+def typical(differences: list[float]) -> float:
+    """The second call of a pair finds warm caches, so each order has its own median."""
+    return (statistics.median(differences[::2]) + statistics.median(differences[1::2])) / 2
 
 
 def measure(agent: Agent, calls: list[tuple[dict, list[bytes]]]) -> dict[str, float]:
@@ -139,9 +145,10 @@ def measure(agent: Agent, calls: list[tuple[dict, list[bytes]]]) -> dict[str, fl
         }
         walls.append(times[True][0] - times[False][0])
         cpus.append(times[True][1] - times[False][1])
-    agent.flush()
-    others = time.process_time() - time.thread_time() - others
-    return {"thread": statistics.median(walls) * 1000, "cpu": (statistics.median(cpus) + others / len(cpus)) * 1000}
+    own = time.thread_time()
+    agent.flush()  # some observers export on the thread that flushes
+    others = time.process_time() - own - others
+    return {"thread": typical(walls) * 1000, "cpu": (typical(cpus) + others / len(cpus)) * 1000}
 
 
 def main(observer: str, address: str, plan: str) -> None:

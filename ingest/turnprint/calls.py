@@ -10,7 +10,7 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 from turnprint import formats
-from turnprint.fingerprints import FINGERPRINT_DIGITS, ArrayFingerprints, fingerprint, sorted_json
+from turnprint.fingerprints import FINGERPRINT_DIGITS, ArrayFingerprints, fingerprint, sort_json
 from turnprint.formats.model import Reply, Turn, WireFormat, canonical, string, text, unknown_block
 from turnprint.formats.request import CACHE_SETTINGS, LimitExceeded, NotAModelCall, Request, read_request
 from turnprint.formats.tools import read_tools
@@ -211,7 +211,7 @@ class CallEncoder:
         message = hashed_message(read(value), self._privacy)
         marker = _CACHE_MARKER.search(memoryview(raw))
         # A hash of the original beside the masked text would give a short secret away.
-        share = message.hash.encode() if message.masked or not self._privacy.captures_text else sorted_json(value)
+        share = message.hash.encode() if message.masked or not self._privacy.captures_text else sort_json(raw)
         return _Parsed(message, share, _marker_ttl(marker[1]) if marker else 0.0)
 
     def _settings(self, request: Request) -> dict[str, str]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+import msgspec
 import xxhash
 
 from turnprint.recent import Recent
@@ -13,6 +14,9 @@ _REMEMBERED_ARRAYS = 8192
 _LOOK_BACK = 16
 
 _dumps = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
+# Floats are the one thing that msgspec spells otherwise than json does.
+_decode = msgspec.json.Decoder(float_hook=lambda digits: msgspec.Raw(repr(float(digits)))).decode
+_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def fingerprint(messages: object) -> str:
@@ -22,6 +26,11 @@ def fingerprint(messages: object) -> str:
 
 def sorted_json(value: object) -> bytes:
     return _dumps(value).encode(errors="surrogatepass")
+
+
+def sort_json(raw: bytes | msgspec.Raw) -> bytes:
+    """sorted_json() of a value that is JSON already, several times faster."""
+    return msgspec.json.format(_encode(_decode(raw)), indent=0)
 
 
 class ArrayFingerprints:

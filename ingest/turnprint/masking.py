@@ -1,5 +1,6 @@
 """Replaces secrets with placeholders such as [masked:card] and [masked:api_key:1f3a9c]."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterable
@@ -13,6 +14,8 @@ Rule = str | re.Pattern[str] | Callable[[str], str]
 _SPELLING = re.compile(r"\\+[nrt]|[^A-Za-z0-9]")
 _UNGUESSABLE_KINDS = ("api_key", "token", "private_key")
 _UNGUESSABLE_LENGTH = 24
+_MAX_REMEMBERED = 20_000  # characters
+_find_again = functools.lru_cache(maxsize=128)(find_secrets)  # a reply comes back in the next request
 
 
 class Masker:
@@ -25,7 +28,7 @@ class Masker:
 
     def mask(self, text: str) -> str:
         """Returns the same object when there is nothing to mask."""
-        secrets = find_secrets(text)
+        secrets = list(_find_again(text)) if len(text) <= _MAX_REMEMBERED else find_secrets(text)
         for pattern in self._patterns:
             secrets += [Secret(*match.span(), "custom") for match in pattern.finditer(text) if match[0]]
         masked = _replace(text, secrets) if secrets else text

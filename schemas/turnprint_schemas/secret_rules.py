@@ -90,7 +90,7 @@ _ISSUER = re.compile(
 
 def _cards(plain: bytes) -> Iterator[Secret]:
     marks = plain.translate(_DIGITS) + b" "
-    if b"xxxx xxxx" not in marks and b"x" * 13 not in marks:
+    if b"x" not in marks or (b"xxxx xxxx" not in marks and b"x" * 13 not in marks):
         return
     end = 0
     while (start := marks.find(b"xxxx", end)) >= 0:

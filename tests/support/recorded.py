@@ -1,6 +1,9 @@
 """Making calls by hand, and reading what was recorded."""
 
+import contextlib
+
 import turnprint
+from turnprint_schemas.codec import EVENTS_TOPIC, STAGES_TOPIC, unpack
 from turnprint_schemas.events import Call, Message, split_hashes
 
 HELLO = [{"role": "user", "content": "Hello there"}]
@@ -30,3 +33,25 @@ def texts(source, hashes):
 
 def reply(source, call):
     return "".join(texts(source, "".join(call.replies)))
+
+
+class Topics:
+    """All that Turnprint's topics hold now."""
+
+    def __init__(self, address):
+        from kafka import KafkaConsumer, TopicPartition
+
+        self.records = []
+        with contextlib.closing(KafkaConsumer(bootstrap_servers=address, fetch_max_wait_ms=20)) as consumer:
+            topics = (EVENTS_TOPIC, STAGES_TOPIC)
+            partitions = [
+                TopicPartition(topic, each) for topic in topics for each in consumer.partitions_for_topic(topic)
+            ]
+            consumer.assign(partitions)
+            consumer.seek_to_beginning()
+            total = sum(consumer.end_offsets(partitions).values())
+            while len(self.records) < total:
+                self.records += [record for records in consumer.poll(100).values() for record in records]
+
+    def events(self):
+        return [event for record in self.records for event in unpack(record.value)[0]]

@@ -94,7 +94,8 @@ def _join_deltas(deltas: list[Json]) -> Json:
                 fields[field].append(value)
     message: Json = {"role": "assistant"}
     for field in (*_STREAMED_TEXTS, "reasoning_details", "thinking_blocks"):
-        parts = fields[field]
+        if not (parts := fields[field]):
+            continue
         if all(isinstance(part, str) for part in parts):
             message[field] = "".join(parts)
         else:

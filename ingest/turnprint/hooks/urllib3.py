@@ -77,19 +77,22 @@ def _tee(response_class: type, name: str) -> None:
 
     @wrap(response_class, name)
     def _(response: Any, *args: Any, **options: Any) -> Any:
-        recording = _following.get(id(response))
+        # Taken out meanwhile, because a read that fails closes the response before it raises.
+        recording = _following.pop(id(response), None)
         if recording is None:
             return read(response, *args, **options)
         try:
             chunk = read(response, *args, **options)
-        except Exception as error:
+        except BaseException as error:
             recording.failed(error)
             raise
         with harmless:
             if chunk:
                 recording.received(chunk)
             if response.chunk_left == 0 or response.isclosed():
-                _finish(id(response))
+                recording.finish()
+            else:
+                _following[id(response)] = recording
         return chunk
 
 
