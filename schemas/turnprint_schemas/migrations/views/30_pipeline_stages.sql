@@ -1,30 +1,30 @@
 -- Each run with how it went. `stalled` is a run that never ended; `running` one that still may.
-CREATE OR REPLACE VIEW stage_outcomes AS
+CREATE OR REPLACE VIEW stage_outcomes_between AS
 SELECT
-    task_id, id AS run_id, pipeline, stage, timed, `order`, latency, seq, attempt, queue_length, artifact_bytes,
-    checkpoint, error, reason,
-    time AS began,
-    time + ifNull(latency, 0) AS ended,
-    least(ifNull(resource_wait, 0) + arraySum(mapValues(other_waits)), ifNull(latency, 0)) AS waited,
+    xxh3(task_id) AS task, run_key, pipeline, stage, timed, `order`, latency, seq, queue_length, artifact_bytes,
+    toFloat64(time) AS began,
+    began + ifNull(latency, 0) AS ended,
+    least(l.waited, ifNull(latency, 0)) AS waited,
     multiIf(
-        NOT finished AND (task_id, id) IN (
-            SELECT task_id, event_id FROM incident_rows FINAL WHERE kind = 'stalled' AND state = 'open'
+        NOT finished AND run_key IN (
+            SELECT xxh3(task_id, event_id) FROM incident_rows FINAL WHERE kind = 'stalled' AND state = 'open'
         ), 'stalled',
         NOT finished, 'running',
         failed, 'failed',
         NOT ifNull(valid, true), 'rejected',
         'ok'
     ) AS outcome
-FROM stage_rows FINAL;
+FROM stage_log_rows AS l FINAL
+WHERE time >= toDateTime64({since:Float64}, 6, 'UTC') AND time < toDateTime64({until:Float64}, 6, 'UTC');
 
 CREATE OR REPLACE VIEW pipeline_stages_between AS
 WITH
-    chosen AS (SELECT * FROM stage_outcomes WHERE began >= {since:Float64} AND began < {until:Float64}),
+    chosen AS (SELECT * FROM stage_outcomes_between(since = {since:Float64}, until = {until:Float64})),
     places AS (
         SELECT pipeline, stage, avg(place) AS position, count() AS tasks
         FROM (
             SELECT pipeline, arrayDistinct(arraySort(groupArray((began, `order`, stage))).3) AS path
-            FROM chosen GROUP BY pipeline, task_id
+            FROM chosen GROUP BY pipeline, task
         )
         ARRAY JOIN path AS stage, arrayEnumerate(path) AS place
         GROUP BY pipeline, stage
@@ -39,14 +39,14 @@ WITH
             max(ended) AS last_ended,
             nullIf(maxIf(ended, timed) - minIf(began, timed), 0) AS span,
             countIf(timed AND outcome NOT IN ('running', 'stalled')) / span AS throughput,
-            quantilesDeterministic(0.5, 0.95, 0.99)(ifNull(latency, nan), xxh3(run_id)) AS latencies,
+            quantilesDeterministic(0.5, 0.95, 0.99)(ifNull(latency, nan), run_key) AS latencies,
             sumIf(latency, timed) / span AS busy_workers,
             -- Ten microseconds short, so that rounding cannot make runs that follow each other overlap.
             maxIntersectionsIf(toInt64(began * 1e6), toInt64(ended * 1e6) - 10, timed AND ended - began > 1e-5) AS peak,
             sum(waited) / nullIf(sum(latency), 0) AS wait_share,
             argMax(c.queue_length, (began, `order`)) AS latest_queue,
             maxIf(began, c.queue_length IS NOT NULL) AS queue_time,
-            quantileDeterministic(0.5)(artifact_bytes, xxh3(run_id)) AS artifact_bytes_p50,
+            quantileDeterministic(0.5)(artifact_bytes, run_key) AS artifact_bytes_p50,
             countIf(outcome = 'ok') / nullIf(countIf(outcome != 'running'), 0) AS success_rate
         FROM chosen AS c
         GROUP BY pipeline, stage
@@ -85,7 +85,7 @@ CREATE OR REPLACE VIEW pipeline_stages AS SELECT * FROM pipeline_stages_between(
 -- `predicted` is what `observed` would be if each task ran each stage once, and stages failed independently.
 CREATE OR REPLACE VIEW pipeline_reliability_between AS
 WITH
-    chosen AS (SELECT * FROM stage_outcomes WHERE began >= {since:Float64} AND began < {until:Float64}),
+    chosen AS (SELECT * FROM stage_outcomes_between(since = {since:Float64}, until = {until:Float64})),
     by_stage AS (
         SELECT pipeline, count() AS stages, arrayProduct(groupArray(rate)) AS predicted
         FROM (SELECT pipeline, avg(outcome = 'ok') AS rate FROM chosen WHERE outcome != 'running' GROUP BY pipeline, stage)
@@ -97,11 +97,12 @@ WITH
             SELECT pipeline, min(clean) AS task_clean, min(mended) AS task_mended
             FROM (
                 SELECT
-                    pipeline, task_id, min(outcome = 'ok') AS clean, max(outcome = 'running') AS running,
+                    pipeline, task, min(outcome = 'ok') AS clean, max(outcome = 'running') AS running,
+                    max(outcome = 'stalled') AS stalled,
                     argMax(outcome = 'ok', (began, `order`)) AS mended
-                FROM chosen GROUP BY pipeline, task_id, stage, seq
+                FROM chosen GROUP BY pipeline, task, stage, seq
             )
-            GROUP BY pipeline, task_id HAVING NOT max(running)
+            GROUP BY pipeline, task HAVING max(stalled) OR NOT max(running)
         )
         GROUP BY pipeline
     )

@@ -3,19 +3,20 @@ CREATE OR REPLACE VIEW task_paths AS
 WITH
     judged AS (
         SELECT
-            o.*,
+            task_id, time AS began, time + ifNull(latency, 0) AS ended, `order`, timed, pipeline, stage, seq, attempt,
+            finished, checkpoint,
             multiIf(
-                outcome = 'failed', if(error = '', 'failed', error),
-                outcome = 'rejected', if(reason = '', 'rejected', concat('rejected: ', reason)),
-                outcome = 'stalled', 'stalled',
+                failed, if(error = '', 'failed', error),
+                NOT ifNull(valid, true), if(reason = '', 'rejected', concat('rejected: ', reason)),
                 i.kind
             ) AS fault
-        FROM stage_outcomes AS o
+        FROM stage_rows AS s FINAL
         LEFT JOIN (
-            SELECT task_id, event_id AS run_id, min(toString(r.kind)) AS kind FROM incident_rows AS r FINAL
-            WHERE state = 'open' AND r.kind IN ('artifact_size', 'goal_drift', 'livelock', 'duplicate_effect', 'out_of_order')
+            SELECT task_id, event_id AS id, min(toString(r.kind)) AS kind FROM incident_rows AS r FINAL
+            WHERE state = 'open'
+                AND r.kind IN ('stalled', 'artifact_size', 'goal_drift', 'livelock', 'duplicate_effect', 'out_of_order')
             GROUP BY task_id, event_id
-        ) AS i USING (task_id, run_id)
+        ) AS i USING (task_id, id)
     ),
     -- A task's runs, numbered in the order of their starts.
     numbered AS (
@@ -24,7 +25,7 @@ WITH
             SELECT task_id, arraySort(groupArray(CAST(
                 (
                     began, `order`, ended, timed, pipeline, stage, ifNull(toString(seq), ''), ifNull(attempt, 1), fault,
-                    fault = '' AND outcome = 'ok', checkpoint
+                    fault = '' AND finished, checkpoint
                 ),
                 'Tuple(began Float64, tie UInt64, ended Float64, timed Bool, pipeline String, stage String, part String,
                     attempt UInt64, fault String, good Bool, checkpoint String)'
