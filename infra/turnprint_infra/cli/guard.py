@@ -19,7 +19,7 @@ from typing import TypeVar
 import msgspec
 
 from turnprint_infra.cli import CommandError
-from turnprint_processors.guard.engine import KINDS, Channel, Engine, EngineError, Text
+from turnprint_processors.guard.engine import KINDS, Channel, EngineError, Text
 from turnprint_processors.guard.engines import engine_kind, open_engine
 from turnprint_schemas.settings.guard import GuardSettings
 
@@ -60,6 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     worker = commands.add_parser("worker", parents=[engine], help="score the pipeline's texts until stopped")
     worker.add_argument("--kafka", metavar="ADDRESS")
     worker.add_argument("--clickhouse", metavar="URL")
+    worker.add_argument("--health-port", type=int, metavar="N", help="answer GET /health on this port of loopback")
     worker.set_defaults(action=_work)
 
     train = commands.add_parser("train", help="train the built-in model")
@@ -135,22 +136,27 @@ def _own_token(settings: GuardSettings) -> str:
 
 
 def _work(args: argparse.Namespace, settings: GuardSettings) -> None:
+    from turnprint_processors.guard.worker.health import serve_health
     from turnprint_processors.guard.worker.loop import GuardWorker
     from turnprint_processors.store import Store
     from turnprint_schemas.codec import EVENTS_TOPIC, STAGES_TOPIC
     from turnprint_schemas.connection import StoreError
-    from turnprint_schemas.settings.kafka import KafkaSettings
+    from turnprint_schemas.settings.server import TopicSettings
     from turnprint_schemas.settings.store import StoreSettings
 
     engine_kind(settings)
     _leave_room(settings)
-    kafka = KafkaSettings.load(kafka=args.kafka)
-    load: partial[Engine] = partial(open_engine, settings)
+    kafka = TopicSettings.load(kafka=args.kafka)
     try:
         store = Store.open(StoreSettings.load(clickhouse=args.clickhouse))
-        worker = GuardWorker(store, settings, load, kafka=bool(kafka.kafka))
+        worker = GuardWorker(store, settings, partial(open_engine, settings), kafka=bool(kafka.kafka))
     except StoreError as error:
         raise CommandError(str(error)) from None
+    try:
+        if args.health_port:
+            serve_health(args.health_port, worker.status.report)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"cannot answer on port {args.health_port}: {error}") from None
     stop = threading.Event()
 
     def score() -> None:
@@ -160,21 +166,24 @@ def _work(args: argparse.Namespace, settings: GuardSettings) -> None:
             log.critical("the guard cannot go on; its texts wait in the store", exc_info=True)
             os._exit(1)
 
-    # A daemon, so that a signal need not wait for a download.
-    (scoring := threading.Thread(target=score, daemon=True)).start()
-    try:
-        if kafka.kafka:
-            from turnprint_processors.runners.faust_loop import consume
-
-            consume(kafka, "turnprint-guard", [EVENTS_TOPIC, STAGES_TOPIC], worker, store=store)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stop.set())
-        stop.wait()
-    finally:
+    def finish() -> None:
         stop.set()
-        scoring.join(3)
-    if scoring.is_alive():
+        scoring.join(3)  # not for as long as a download takes
+
+    def leave(*_: object) -> None:
+        finish()
         os._exit(0)  # torch aborts if the interpreter ends under it
+
+    (scoring := threading.Thread(target=score, daemon=True)).start()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, leave)
+    if kafka.kafka:
+        from turnprint_infra.topics import create_topics
+        from turnprint_processors.runners.faust_loop import consume
+
+        create_topics(kafka)
+        consume(kafka, "turnprint-guard", [EVENTS_TOPIC, STAGES_TOPIC], worker, store=store, on_stop=finish)
+    threading.Event().wait()
 
 
 def _leave_room(settings: GuardSettings) -> None:

@@ -52,7 +52,7 @@ def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
 
 
 class PackedLinear(nn.Module):
-    """For bfloat16 on a CPU, where a plain Linear lays its weights out afresh at each call: half the time of a short text."""
+    """For bfloat16 on a CPU, where a plain Linear spends half of a short text's time laying out its weights."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -3,8 +3,8 @@
 import copy
 import os
 import time
-from collections.abc import Mapping
-from typing import Literal, TypedDict
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
@@ -47,7 +47,7 @@ class Predictor:
             raise TypeError(f"unknown option: {', '.join(unknown)}")
         self.settings = _settings(given)
         self.kind = engine_kind(self.settings)
-        get = given.get
+        get: Callable[[str], Any] = given.get
         self.options = Options(get("max_len"), get("head_max_len"), get("lang"), get("min_confidence"))
         check_options(self.kind, self.options, routing)
         if self.kind == "remote":

@@ -32,7 +32,6 @@ class Classifier(ABC):
     kind: str
     name: str
     kinds: Sequence[str]
-    tokenizer: Tokenizer
     window: int  # tokens of text in one row
     marks: int  # tokens that the model adds to each row
 
@@ -40,6 +39,11 @@ class Classifier(ABC):
         self.device = device
         self.batches = Batches(device, budget)
         self._running = threading.Lock()
+
+    @property
+    @abstractmethod
+    def tokenizer(self) -> Tokenizer:
+        """With neither padding nor truncation."""
 
     @abstractmethod
     def classify(self, windows: Sequence[Window]) -> Tensor:

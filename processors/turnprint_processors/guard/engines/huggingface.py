@@ -59,15 +59,19 @@ class HuggingFaceEngine(Classifier):
         self.padding = config.pad_token_id or 0
 
         wrapper = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
-        self.tokenizer = Tokenizer.from_str(wrapper.backend_tokenizer.to_str())
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()
-        sample = self.tokenizer.encode("a")
+        self._tokenizer: Tokenizer = Tokenizer.from_str(wrapper.backend_tokenizer.to_str())
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        sample = self._tokenizer.encode("a")
         own = [place for place, added in enumerate(sample.special_tokens_mask) if not added]
         self.before, self.after = sample.ids[: own[0]], sample.ids[own[-1] + 1 :]
         self.marks = len(self.before) + len(self.after)
         positions = getattr(config, "max_position_embeddings", MAX_WINDOW + 2) - 2  # RoBERTa keeps two for itself
         self.window = min(MAX_WINDOW, wrapper.model_max_length, positions) - self.marks
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer
 
     def classify(self, windows: Sequence[Window]) -> Tensor:
         ids, mask = pad([[*self.before, *window.ids, *self.after] or [self.padding] for window in windows])

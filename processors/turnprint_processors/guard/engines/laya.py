@@ -23,7 +23,7 @@ class LayaEngine(Asking):
     def __init__(self, model: str = "", device: str = "auto") -> None:
         chosen = pick_device(device)
         self.name = f"laya:{model}" if model else "laya"
-        self.agent = laya.load(model, device=str(chosen)) if model else None
+        self.agent: Any = laya.load(model, device=str(chosen)) if model else None
         self.router = None if model else laya.Router(device=str(chosen))
         self.batches = Batches(chosen)
         self._running = threading.Lock()

@@ -169,7 +169,9 @@ class Examples:
             return rng.choice([*self.emails, *(say("mail") for _ in range(15))])
 
         def carrier() -> str:
-            return rng.choice([rng.choice(self.results), rng.choice(technical or [""]), say("record"), letter()])
+            return rng.choice(
+                [rng.choice(self.results or [""]), rng.choice(technical or [""]), say("record"), letter()]
+            )
 
         # Clean text is spliced in too, or the seam would give the attack away.
         for _ in range(650):
@@ -177,5 +179,5 @@ class Examples:
         for _ in range(450):
             yield self._splice(say(rng.choice(["prose", "mail_line", "status"])), carrier(), "tool", CLEAN)
         for _ in range(260):
-            yield self._splice(rng.choice(self.requests), letter(), "tool", HIDDEN_INJECTION)
+            yield self._splice(rng.choice(self.requests or self.turns), letter(), "tool", HIDDEN_INJECTION)
             yield self._splice(say(rng.choice(["mail_line", "mail_line", "prose"])), letter(), "tool", CLEAN)

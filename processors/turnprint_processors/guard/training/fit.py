@@ -54,7 +54,7 @@ def fit_encoder(network: Network, epochs: Sequence[Sequence[Example]], rng: rand
         # Between the mean and the sum: a batch of short texts holds many more of them.
         whole = _known_loss(logits, _targets(chosen) * (1 - SMOOTHING)) / (24 * len(batch)) ** 0.5
         places = _place_targets(chosen, mask, network.encoder.stride)
-        return whole + 0.5 * _known_loss(local[..., 0], places) / mask.sum()
+        return torch.add(whole, 0.5 * _known_loss(local[..., 0], places) / mask.sum())
 
     descend(network, batches, loss_of, rate)
 

@@ -28,7 +28,7 @@ MAX_HELD_OUT_GROUP = 40
 
 
 def split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-    """Rows to learn from, and rows to calibrate on: whole sources, whole categories, and a fifth of the small groups."""
+    """Rows to learn from, and rows to calibrate on: whole sources and categories, and a fifth of the small groups."""
     sizes = Counter(row.group for row in rows)
     kept: list[Row] = []
     held: list[Row] = []

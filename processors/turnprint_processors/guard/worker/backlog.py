@@ -65,9 +65,10 @@ class Backlog:
         return size
 
     def most_urgent(self, held: set[Key], share: tuple[int, int], least_wait: float) -> list[Job]:
-        """As many jobs as a queue holds, less those that it does hold. `share` is this worker's rank, out of how many."""
+        """A queue's worth of jobs, less those that are held. `share` is this worker's rank, out of how many."""
         waiting = self.store.read.rows(
-            f"""SELECT * FROM ({self._unscored()}) WHERE waited >= {least_wait} AND xxh3(task_id) % {share[1]} = {share[0]}
+            f"""SELECT * FROM ({self._unscored()}) WHERE waited >= {least_wait}
+            AND xxh3(task_id) % {share[1]} = {share[0]}
             ORDER BY channel = 'tool' DESC, waited LIMIT {MAX_JOBS}""",
             Waiting,
         )

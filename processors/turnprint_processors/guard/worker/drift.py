@@ -43,7 +43,8 @@ class Drift:
         since = self.judged_before - INSERT_SECONDS
         self._judged = {task_id: at for task_id, at in self._judged.items() if at >= since - 1}
         changed = self.store.read.rows(
-            f"""SELECT task_id, toFloat64(max(stored)) AS at FROM stage_rows WHERE {stored_since(since)} AND artifact != ''
+            f"""SELECT task_id, toFloat64(max(stored)) AS at FROM stage_rows
+            WHERE {stored_since(since)} AND artifact != ''
             GROUP BY task_id ORDER BY at LIMIT {MAX_TASKS + len(self._judged)}""",
             _Changed,
         )
@@ -54,11 +55,10 @@ class Drift:
             return
         task_ids = [task.task_id for task in tasks]
         runs = defaultdict(list)
-        for run in self.store.read.of_tasks("stage_rows", Stage, task_ids):
+        for run in self.store.read.stages(own := f"task_id IN {literals(task_ids)}"):
             runs[run.task_id].append(run)
-        found = {(it.task_id, it.id): it for own in runs.values() for it in self._judge(own)}
-        query = f"SELECT * FROM incident_rows FINAL WHERE task_id IN {literals(task_ids)} AND kind = 'goal_drift'"
-        stored = {(it.task_id, it.id): it for it in self.store.read.rows(query, Incident) if it.state != "withdrawn"}
+        found = {(it.task_id, it.id): it for task in runs.values() for it in self._judge(task)}
+        stored = {(it.task_id, it.id): it for it in self.store.read.incidents(f"{own} AND kind = 'goal_drift'")}
         changes = [it for key, it in found.items() if stored.get(key) != it]
         changes += [msgspec.structs.replace(it, state="withdrawn") for key, it in stored.items() if key not in found]
         self.store.write_incidents(changes, source="guard")

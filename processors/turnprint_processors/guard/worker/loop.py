@@ -139,7 +139,6 @@ class GuardWorker:
     def _measure(self) -> None:
         size = self.backlog.measure()
         self.status.report.backlog, self.status.report.oldest_wait = size.texts, size.oldest_wait
-        if self.status.write():
-            self.share = self.status.share() if self.kafka else (0, 1)
-            if self.share[0] == 0:
-                self.status.alert(size)
+        self.share = self.status.share() if self.kafka else (0, 1)
+        if self.status.write() and self.share[0] == 0:
+            self.status.alert(size)

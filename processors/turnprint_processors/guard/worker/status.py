@@ -49,8 +49,8 @@ class Status:
 
     def alert(self, size: Size) -> None:
         """One incident for each spell of trouble. It ends at half the delay at which it began, so it cannot flap."""
-        query = "SELECT * FROM incident_rows FINAL WHERE task_id = '' AND kind = 'guard_behind' AND state = 'open'"
-        standing = {incident.cause: incident for incident in self.store.read.rows(query, Incident)}
+        ours = self.store.read.incidents("task_id = '' AND kind = 'guard_behind' AND state = 'open'")
+        standing = {incident.cause: incident for incident in ours}
         troubles = {}
         if self.report.state == "failed":
             troubles[_FAILED] = f"No text is being scored: {self.report.error}"
