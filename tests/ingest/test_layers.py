@@ -112,3 +112,11 @@ def test_expected_around_the_calls_and_as_a_decorator():
     with turnprint.expected("a window"):
         assert [incident.severity for incident in incidents_of(trim, rounds=4)] == ["info", "info"]
     assert [incident.expected for incident in incidents_of(turnprint.expected("a window")(trim))] == ["a window"]
+
+
+def test_context_that_a_layer_adds_for_one_call_is_blamed_on_it():
+    @turnprint.layer
+    def retrieve(messages):
+        return [*messages[:-1], {"role": "user", "content": f"Passage {len(messages)}."}, messages[-1]]
+
+    assert [(incident.kind, incident.layer) for incident in incidents_of(retrieve)] == [("dropped", "retrieve")] * 2

@@ -18,6 +18,7 @@ from turnprint_schemas.findings import Incident, Severity, Sighting, stable_id
 
 EARLIEST = 5  # how many of a key's sightings the others are held against
 _MIN_VARIANTS = 3
+_STOCK_QUESTION, _STOCK_REPLY = 12, 80  # characters; "hi" gets the same answer in every task
 _SHARED = 500  # characters at one end of a system prompt, by which its variants find each other
 
 
@@ -37,7 +38,10 @@ class _Detail(msgspec.Struct, omit_defaults=True):
 def exchange_key(question: Message, reply: list[Message]) -> str:
     """Empty for a reply so plain that two tasks may well share it."""
     said = blocks_of(reply, "tool_call") or blocks_of(reply, "text")
-    return stable_id(question.meaning, said[0].digest, said[0].call_id) if said and is_distinctive(reply) else ""
+    if not said or not is_distinctive(reply):
+        return ""
+    is_greeting = said[0].kind == "text" and said[0].size < _STOCK_REPLY and size_of([question]) < _STOCK_QUESTION
+    return "" if is_greeting else stable_id(question.meaning, said[0].digest, said[0].call_id)
 
 
 def produced(node: Node, question: Message) -> Iterator[Sighting]:

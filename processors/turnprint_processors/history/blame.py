@@ -5,7 +5,9 @@ from turnprint_processors.history.nodes import Messages
 from turnprint_schemas.events import LayerChange
 
 
-def blame(finding: Finding, layers: list[LayerChange], messages: Messages) -> LayerChange | None:
+def blame(
+    finding: Finding, layers: list[LayerChange], parents_layers: list[LayerChange], messages: Messages
+) -> LayerChange | None:
     before, after = (_marks(hashes, messages) for hashes in _sides(finding))
     lost, gained = before - after, after - before
     for layer in layers:
@@ -16,13 +18,22 @@ def blame(finding: Finding, layers: list[LayerChange], messages: Messages) -> La
             guilty = bool((removed - added) & lost or added & gained - (removed if before else set()))
         if guilty:
             return layer
+    if finding.kind == "dropped" and (trimmers := [layer for layer in layers if layer.removed and not layer.added]):
+        return trimmers[0]  # a later layer reworded the messages before they were first sent
+    for layer in parents_layers:  # it added something for one call only, such as retrieved context
+        gone = (set(layer.added) - set(layer.removed)) & (before if finding.kind == "reordered" else lost)
+        if gone and (finding.kind == "reordered" or not _rewords_every_time(layer, layers)):
+            return layer
     if finding.kind in ("edited", "reply_altered"):
         # What changed may have no digest of its own in the layer's terms: a signature, an image, parsed arguments.
         return next((layer for layer in layers if set(layer.removed) & before), None)
-    if finding.kind == "dropped":
-        # A later layer may have reworded the messages before they were first sent.
-        return next((layer for layer in layers if layer.removed and not layer.added), None)
     return None
+
+
+def _rewords_every_time(earlier: LayerChange, layers: list[LayerChange]) -> bool:
+    return bool(earlier.removed) and any(
+        layer.name == earlier.name and set(layer.added) & set(earlier.added) for layer in layers
+    )
 
 
 def _sides(finding: Finding) -> tuple[list[str], list[str]]:

@@ -53,6 +53,10 @@ def compare(node: Node, parent: Node, messages: Messages, certain: bool) -> Comp
         end = _align(result, old_placed, new_placed, open_end=not echo)
     result.added, result.added_at = new[end:], node.call.lead + kept + end
     result.echo = new[echo.start : echo.stop] if echo else []
+    stands_last = bool(result.dropped and new) and result.dropped[-1].message == old[-1] == new[-1]
+    if stands_last and len(result.added) > len(result.echo) + 1 and old[-1].role != "assistant":
+        # A reminder that always stands last has moved, and is not lost.
+        result.moved.append((result.dropped.pop(), Placed(node.call.turn_count - 1, new[-1])))
     return result
 
 

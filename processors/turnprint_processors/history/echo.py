@@ -9,7 +9,7 @@ import msgspec
 from turnprint_processors.history.comparison import Comparison
 from turnprint_processors.history.edits import became, varying_part
 from turnprint_processors.history.findings import Finding, listing, paired_changes, quoted
-from turnprint_processors.history.nodes import assistant_runs, blocks_of, marks_of
+from turnprint_processors.history.nodes import assistant_runs, blocks_of, holds_references, marks_of
 from turnprint_processors.history.thinking import ends_turn, reads_old_thinking
 from turnprint_schemas.diff import gist
 from turnprint_schemas.events import HASH_DIGITS, Block, Message
@@ -18,6 +18,8 @@ from turnprint_schemas.findings import SEVERITIES, Change, Severity
 Fault = tuple[Severity, str, str]  # with general words, and the detail
 
 _INLINE_THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
+_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "MAX_TOKENS"}
+_CLOSING_TAG = re.compile(r"</\w+>\Z")
 _CODE_FENCE = re.compile(r"\A```\w*|```\Z")
 
 
@@ -30,8 +32,7 @@ def find_altered_reply(comparison: Comparison) -> Iterator[Finding]:
     reply = [message for message in reply if message.role == "assistant"]
     # Another sample, which was not recorded, may be the one that came back.
     may_be_another = not comparison.certain or len(assistant_runs(comparison.added)) > 1
-    is_by_reference = any(block.name == "item_reference" for block in blocks_of(echo, "other"))
-    if is_by_reference or (may_be_another and not marks & marks_of(reply)):
+    if holds_references(echo) or (may_be_another and not marks & marks_of(reply)):
         return
     faults = list(_faults(comparison, reply) if echo else _left_out(comparison, reply))
     if faults:
@@ -47,15 +48,25 @@ def _left_out(comparison: Comparison, reply: list[Message]) -> Iterator[Fault]:
     if blocks_of(comparison.added, "tool_result") and blocks_of(reply, "tool_call"):
         yield "warning", "left out the reply", ""
     elif blocks_of(reply, "text", "tool_call") and not comparison.parent.has_child and not comparison.rewritten:
-        yield "info", "left out the reply", ""
+        is_habit = comparison.parent.origin is not None and not assistant_runs(
+            comparison.messages.named(comparison.node.turns)
+        )
+        yield "warning" if is_habit else "info", "left out the reply", ""
 
 
 def _faults(comparison: Comparison, reply: list[Message]) -> Iterator[Fault]:
     # Some clients put each of several tool calls before its own result.
     spoken = [message for message in comparison.added if message.role == "assistant"]
     yield from _tool_calls(blocks_of(reply, "tool_call"), blocks_of(spoken, "tool_call"))
+    made, echoed = blocks_of(reply, "tool_call"), blocks_of(comparison.echo, "tool_call")
+    if made and len(echoed) > len(made) and len({call.call_id for call in echoed}) == len(echoed):
+        yield "warning", "with a tool call that the model did not make", echoed[-1].name
     history = comparison.parent.call.history
-    if comparison.messages[history[-HASH_DIGITS:]].role != "assistant":
+    # A prefill, or a reply that hit its limit and was continued, comes back joined to more text.
+    is_a_part = (
+        comparison.messages[history[-HASH_DIGITS:]].role == "assistant" or comparison.parent.call.finish in _CUT_OFF
+    )
+    if not is_a_part:
         yield from _text(blocks_of(reply, "text"), blocks_of(comparison.echo, "text"), blocks_of(spoken, "text"))
     call = comparison.node.call
     is_mid_turn = bool(blocks_of(reply, "tool_call")) or not ends_turn(comparison.added)
@@ -91,6 +102,10 @@ def _text(said: list[Block], echoed: list[Block], all_echoed: list[Block]) -> It
         return
     elif not after.strip():
         yield "warning", "without its text", quoted(before)
+    elif gist(before).startswith(gist(after)):
+        yield "warning", "cut short", f"from {len(before):,} to {len(after):,} characters"
+    elif gist(after) == 2 * gist(before):
+        yield "warning", "with its text twice", ""
     elif gist(before) in gist(after):
         yield "info", "with text added", became(*varying_part(before, after))
     else:
@@ -98,12 +113,12 @@ def _text(said: list[Block], echoed: list[Block], all_echoed: list[Block]) -> It
 
 
 def _sense(text: str) -> object:
-    """Structured output is parsed and written again, and inline thinking is meant to be taken out."""
+    """Structured output is parsed and written again, inline thinking is taken out, and a stop sequence put back."""
     text = _INLINE_THINKING.sub("", text).strip()
     try:
         value = msgspec.json.decode(_CODE_FENCE.sub("", text))
     except (msgspec.DecodeError, RecursionError):
-        return gist(text)
+        return gist(_CLOSING_TAG.sub("", text))
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 

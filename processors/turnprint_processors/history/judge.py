@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from turnprint_processors import prices
 from turnprint_processors.history.blame import blame
@@ -32,10 +33,11 @@ class TaskJudge:
     def __init__(self, task_id: str) -> None:
         self.task_id = task_id
         self.size = _BYTES_PER_TASK
-        self.incidents: dict[str, Incident] = {}
         self._calls: dict[str, Call] = {}
         self._messages = Messages()
-        self._links: dict[str, Link] = {}
+        # What the caller was last told of each row that the current add() has touched.
+        self._told_incidents: dict[str, Incident | None] = {}
+        self._told_links: dict[str, Link | None] = {}
         self._start_over()
 
     def add(self, events: Iterable[Call | Message]) -> Verdict:
@@ -54,24 +56,33 @@ class TaskJudge:
                 self.size += sum([_BYTES_PER_BLOCK + len(block.text) for block in event.blocks])
                 is_late |= event.hash in self._awaited
         calls = sorted({call.id: call for call in calls}.values(), key=_order)
-        earlier: dict[str, Incident] = {}
         if is_late or (calls and self._last and calls[0].order < self._last.call.order):
-            earlier, self.incidents = self.incidents, {}
+            self._told_incidents, self._told_links = dict(self.incidents), dict(self._links)
             calls = sorted(self._calls.values(), key=_order)
             self._start_over()
         for call in calls:
             self._judge(call, verdict)
-        if earlier:
-            verdict.incidents = [incident for incident in verdict.incidents if earlier.get(incident.id) != incident]
-            gone = (incident for incident in earlier.values() if incident.id not in self.incidents)
-            verdict.incidents += [msgspec.structs.replace(incident, state="withdrawn") for incident in gone]
+        self._report_changes(verdict)
         return verdict
 
     def _start_over(self) -> None:
+        self.incidents: dict[str, Incident] = {}
+        self._links: dict[str, Link] = {}
         self._lineage = Lineage(self._messages)
         self._last: Node | None = None
         self._awaited: set[str] = set()  # calls and messages that were named, and have not come
         self._excused: set[str] = set()  # calls whose rewrite was expected
+        self._asides: dict[str, list[tuple[Link, list[Incident]]]] = {}  # by the parent that would clear them
+
+    def _report_changes(self, verdict: Verdict) -> None:
+        for call_id, told_link in self._told_links.items():
+            if (link := self._links[call_id]) != told_link:
+                verdict.links.append((self._calls[call_id], link))
+        for incident_id, told in self._told_incidents.items():
+            incident = self.incidents.get(incident_id) or (told and replace(told, state="withdrawn"))
+            if incident and incident != told:
+                verdict.incidents.append(incident)
+        self._told_incidents, self._told_links = {}, {}
 
     def _judge(self, call: Call, verdict: Verdict) -> None:
         node = Node(call, self._last.number + 1 if self._last else 1)
@@ -82,19 +93,31 @@ class TaskJudge:
         parent = node.parent
         node.conversation_id = parent.conversation_id if parent else call.id
         self._lineage.add(node, inspection.added)
+        self._last = node
 
         incidents = [self._incident(finding, node) for finding in inspection.findings]
-        self.incidents.update((incident.id, incident) for incident in incidents)
-        verdict.incidents += incidents
+        for incident in incidents:
+            self._told_incidents.setdefault(incident.id, None)
+            self.incidents[incident.id] = incident
         cost = prices.cost(call.provider, call.model, call.usage, call.time)
         changes = _distinct_changes(incidents) if incidents else ()
         parent_id = parent.call.id if parent else ""
         link = Link(call.id, node.number, node.conversation_id, parent_id, inspection.relation, changes, cost)
-        if self._links.get(call.id) != link:
-            self._links[call.id] = link
-            verdict.links.append((call, link))
+        self._links[call.id] = link
+        if self._told_links.setdefault(call.id, None) != link:
             verdict.sightings += inspection.sightings
-        self._last = node
+        if incidents and inspection.may_be_aside:
+            self._asides.setdefault(parent_id, []).append((link, incidents))
+        elif parent and parent_id in self._asides and call.system == parent.call.system:
+            self._clear_asides(parent_id)
+
+    def _clear_asides(self, parent_id: str) -> None:
+        """The parent's own agent has gone on from it, so those calls were side calls or its siblings."""
+        for link, incidents in self._asides.pop(parent_id):
+            self._told_links.setdefault(link.call_id, link)
+            self._links[link.call_id] = replace(link, relation="branch", changes=())
+            for incident in incidents:
+                self._told_incidents.setdefault(incident.id, self.incidents.pop(incident.id))
 
     def _inspect(self, node: Node) -> Inspection:
         """A call whose messages are not all known is judged when they are, and is a gap until then."""
@@ -111,7 +134,7 @@ class TaskJudge:
     def _incident(self, finding: Finding, node: Node) -> Incident:
         call, parent = node.call, node.parent
         layers = call.layers or (parent.call.layers if parent and parent.failed else [])
-        layer = blame(finding, layers, self._messages)
+        layer = blame(finding, layers, parent.call.layers if parent else [], self._messages)
         # A block that held the rewrite itself has no excuse left for the call after it.
         is_spent = call.after_expected and parent is not None and parent.call.id in self._excused
         expected = "" if is_spent or finding.kind == "loop" else call.expected

@@ -37,6 +37,7 @@ class Lineage:
         self._held_by_provider: dict[str, Node] = {}
         self._tips: dict[str, Node] = {}  # each conversation's latest call
         self._summary_writers: list[Node] = []
+        self._last_failed: list[Node] = []
         self.last_gap = 0  # the number of the latest call before which one is missing
 
     def add(self, node: Node, added: list[Message]) -> None:
@@ -55,6 +56,7 @@ class Lineage:
         samples.by_system[call.system] = node
         if asks_for_summary(node, added):
             self._summary_writers = [node, *self._summary_writers[: _KEPT_PER_KEY - 1]]
+        self._last_failed = [node] if node.failed else []
         if node.unheard:
             samples.unheard.append(node)
         self._index(node, node.reply_marks | {message.meaning for message in added[-_SEARCHED_TURNS:]})
@@ -83,7 +85,7 @@ class Lineage:
                 return parent
             candidates += likeliest
         writers = (writer for writer in self._summary_writers if starts_from_summary(node, writer, self._messages))
-        return self._best_explanation(node, turns, candidates) or next(writers, None)
+        return self._best_explanation(node, candidates) or next(writers, None)
 
     def _index(self, node: Node, marks: set[str]) -> None:
         for mark in marks:
@@ -109,19 +111,22 @@ class Lineage:
                 return sample
         return None
 
-    def _best_explanation(self, node: Node, turns: str, prefixes: list[Node]) -> Node | None:
+    def _best_explanation(self, node: Node, prefixes: list[Node]) -> Node | None:
         """The call whose turns and reply account for most of this one's, among those that it clearly goes on from."""
-        messages = self._messages.named(turns)
-        candidates = [*prefixes, *(prefix.failed_child for prefix in prefixes if prefix.failed_child)]
+        history = History(node, self._messages)
+        candidates = [
+            *prefixes,
+            *self._last_failed,
+            *(prefix.failed_child for prefix in prefixes if prefix.failed_child),
+        ]
         candidates += [tip for prefix in prefixes if (tip := self._tips[prefix.conversation_id]).turns]
-        for message in messages[-_SEARCHED_TURNS:]:
+        for message in history.turns[-_SEARCHED_TURNS:]:
             for mark in (message.meaning, *marks_of([message])):
                 candidates += self._by_mark.get(mark, ())
-        history = History(node, messages)
         gap_after_prefix = any(map(self.may_lack_calls_near, prefixes[:1]))
         ranked = []
         for candidate in dict.fromkeys(candidates):
-            if fit := history.fit(candidate, self._messages, gap_after_prefix or self.may_lack_calls_near(candidate)):
+            if fit := history.fit(candidate, gap_after_prefix or self.may_lack_calls_near(candidate)):
                 ranked.append((fit, candidate.number, candidate))
         return max(ranked)[-1] if ranked else None
 

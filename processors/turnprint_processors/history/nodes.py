@@ -31,6 +31,7 @@ class Node(msgspec.Struct, eq=False):
     conversation_id: str = ""
     failed_child: "Node | None" = None  # the latest attempt to go on from here, while none has succeeded
     has_child: bool = False
+    is_continued: bool = False  # by its own agent
     steps: tuple[int, ...] = ()  # the latest steps of its conversation, for finding loops
     repeats: tuple[int, ...] = ()
 
@@ -56,6 +57,10 @@ def blocks_of(messages: Iterable[Message], *kinds: str) -> list[Block]:
 
 def size_of(messages: Iterable[Message]) -> int:
     return sum(block.size for message in messages for block in message.blocks)
+
+
+def words_of(messages: Iterable[Message]) -> str:
+    return "".join([block.text for block in blocks_of(messages, "text")])
 
 
 def system_text(call: Call, messages: Messages) -> str:
@@ -84,6 +89,11 @@ def is_distinctive(reply: Iterable[Message]) -> bool:
     return any(
         block.size >= DISTINCTIVE_SIZE or len(block.call_id) >= 12 for block in blocks_of(reply, "text", "tool_call")
     )
+
+
+def holds_references(turns: Iterable[Message]) -> bool:
+    """Some of them stand for items that only the provider has."""
+    return any(block.name == "item_reference" for block in blocks_of(turns, "other"))
 
 
 def assistant_runs(messages: list[Message]) -> list[range]:

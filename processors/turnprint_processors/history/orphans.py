@@ -4,17 +4,25 @@ from collections.abc import Iterator
 
 from turnprint_processors.history.comparison import Placed
 from turnprint_processors.history.findings import Finding, listing, positions
+from turnprint_processors.history.nodes import blocks_of
 from turnprint_schemas.events import Block, Message
 
 Orphan = tuple[Placed, Block]
 
 
-def orphans_in(messages: list[Message], first_index: int) -> list[Orphan]:
-    """Calls pair with later results by id or, where one side has none, by the tool's name."""
+def orphans_in(messages: list[Message], first_index: int, refused: bool = False) -> list[Orphan]:
+    """Calls pair with later results by id or, where one side has none, by the tool's name.
+
+    Some servers let other messages come between the two, or let a call stand last. One that `refused` did not.
+    """
     waiting: dict[str, list[Orphan]] = {}
     answered: set[str] = set()
     orphans: list[Orphan] = []
     for index, message in enumerate(messages, first_index):
+        if refused and message.role == "user" and not blocks_of([message], "tool_result"):
+            orphans += [call for calls in waiting.values() for call in calls]
+            answered |= waiting.keys() - {""}
+            waiting.clear()
         for block in message.blocks:
             if block.kind == "tool_call":
                 waiting.setdefault(block.call_id, []).append((Placed(index, message), block))
@@ -23,9 +31,8 @@ def orphans_in(messages: list[Message], first_index: int) -> list[Orphan]:
                     orphans.append((Placed(index, message), block))
                 if block.call_id:
                     answered.add(block.call_id)
-    # Calls at the very end are the model's to go on from.
     last_input = max((i for i, m in enumerate(messages, first_index) if m.role != "assistant"), default=-1)
-    return orphans + [call for calls in waiting.values() for call in calls if call[0].at < last_input]
+    return orphans + [call for calls in waiting.values() for call in calls if refused or call[0].at < last_input]
 
 
 def _answer(waiting: dict[str, list[Orphan]], result: Block) -> bool:

@@ -7,7 +7,6 @@ from turnprint_processors.history.comparison import Comparison
 from turnprint_processors.history.edits import became, varying_part
 from turnprint_processors.history.findings import Finding, listing, paired_changes
 from turnprint_processors.history.nodes import blocks_of, size_of, system_text
-from turnprint_schemas.diff import word_diff
 from turnprint_schemas.events import HASH_DIGITS, Block, Call, split_hashes
 from turnprint_schemas.findings import Change, Severity
 
@@ -28,19 +27,6 @@ def variable_in(text: str, part: str) -> str:
     if _VARIABLES["a timestamp"].search(around):
         return "a timestamp"
     return next((name for name, pattern in _VARIABLES.items() if pattern.search(part)), "a value")
-
-
-def is_handoff(comparison: Comparison) -> bool:
-    """Another agent takes the conversation over: new instructions, and new tools or another model with them."""
-    call, parent = comparison.node.call, comparison.parent.call
-    if call.system == parent.system:
-        return False
-    asked = any(re.search("transfer|hand_?off", block.name, re.I) for block in blocks_of(comparison.echo, "tool_call"))
-    if asked or not call.system or not parent.system or (call.tools == parent.tools and call.model == parent.model):
-        return asked
-    before, after = (system_text(each, comparison.messages) for each in (parent, call))
-    shared = sum(len(text) for op, text in word_diff(before, after) if op == "same")
-    return 2 * shared <= min(len(before), len(after))
 
 
 def report_handoff(comparison: Comparison) -> Finding:

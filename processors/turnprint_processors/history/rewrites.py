@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from turnprint_processors.history.comparison import Comparison, Pair, Placed
 from turnprint_processors.history.edits import describe_edit
 from turnprint_processors.history.findings import Finding, insertions, positions, quoted, removals, replacements
-from turnprint_processors.history.nodes import assistant_runs, blocks_of, size_of
-from turnprint_schemas.events import HASH_DIGITS, Message
+from turnprint_processors.history.nodes import assistant_runs, blocks_of, is_distinctive, size_of
+from turnprint_schemas.events import HASH_DIGITS, Message, split_hashes
 from turnprint_schemas.findings import SEVERITIES, Severity
 
 _DESCRIBED_EDITS = 20
@@ -26,7 +26,7 @@ def find_rewrites(comparison: Comparison) -> Iterator[Finding]:
         yield from _dropped(comparison)
         yield from _summarized(comparison)
         yield from _inserted([placed for placed in comparison.inserted if placed.message.meaning not in sent])
-        yield from _reordered(comparison.moved, shuffled)
+        yield from _reordered(comparison.moved, shuffled, comparison.node.call.turn_count - 1)
     if repeated:
         cause = "A retry repeats the last turn" if comparison.parent.failed else "Messages already sent are added again"
         yield Finding(
@@ -71,7 +71,7 @@ def _inserted(come: list[Placed]) -> Iterator[Finding]:
         yield Finding("inserted", "warning", what, cause, insertions(come))
 
 
-def _reordered(moved: list[Pair], shuffled: list[Pair]) -> Iterator[Finding]:
+def _reordered(moved: list[Pair], shuffled: list[Pair], last: int) -> Iterator[Finding]:
     if pairs := moved + shuffled:
         only_results = all(a.message.role == "tool" for a, _ in pairs)
         what = (
@@ -80,8 +80,10 @@ def _reordered(moved: list[Pair], shuffled: list[Pair]) -> Iterator[Finding]:
             else f"reordered the parts of {positions(a for a, _ in pairs)}"
         )
         cause = "Tool results change their order" if only_results else "Messages change their order"
+        is_reminder = [(b.at, b.message.role != "assistant") for _, b in pairs] == [(last, True)]
+        cause = "A reminder moves to the end on every call" if is_reminder else cause
         changes = replacements(moved, "moved") + replacements(shuffled)
-        yield Finding("reordered", "info" if only_results else "warning", what, cause, changes)
+        yield Finding("reordered", "info" if only_results or is_reminder else "warning", what, cause, changes)
 
 
 def _has_the_same_blocks(pair: Pair) -> bool:
@@ -104,15 +106,21 @@ def _tokens(placed: list[Placed]) -> str:
 def _repeated_in_added(comparison: Comparison) -> list[Placed]:
     """People and tools do say the same thing again, but not twice in a row, and the model only when it is asked."""
     added, history = comparison.added, comparison.node.call.history
-    if len(added) == len(comparison.echo) + 1 and comparison.echo:
+    if len(added) == 2 and len(comparison.echo) == 1 and added[1].role != "system":
         return []
     before = comparison.messages.named(history[: comparison.added_at * HASH_DIGITS][-HASH_DIGITS:])
+    asked = Counter(block.call_id for block in blocks_of(comparison.echo, "tool_call"))
     repeated = []
-    for offset, message in enumerate(added):
-        previous = added[offset - 1] if offset else next(iter(before), None)
-        is_identified = message.role != "tool" or all(block.call_id for block in blocks_of([message], "tool_result"))
-        speaks = blocks_of([message], "text", "tool_result") and message.role != "system"
-        if previous and previous.hash == message.hash and is_identified and speaks:
+    for offset, (previous, message) in enumerate(zip([*(before or [None]), *added], added, strict=False)):
+        if message.role == "system":
+            is_repeat = message.hash in comparison.node.call.system
+        elif previous is None or previous.hash != message.hash:
+            is_repeat = False
+        elif message.role == "tool":  # two calls may well have the same result, and some formats have no ids
+            is_repeat = all(block.call_id and asked[block.call_id] < 2 for block in blocks_of([message], "tool_result"))
+        else:  # some clients store each chunk of a stream as a message
+            is_repeat = is_distinctive([message]) if message.role == "assistant" else bool(blocks_of([message], "text"))
+        if is_repeat:
             repeated.append(offset)
     runs = assistant_runs(added)
     if len(runs) > bool(comparison.echo):
@@ -124,16 +132,17 @@ def _repeated_stretch(comparison: Comparison, start: int) -> range:
     """The longest stretch of added messages, with a reply among them, that stands earlier in the history too."""
     added = comparison.added
     earlier = comparison.node.call.history[: (comparison.added_at + start) * HASH_DIGITS]
+    sent = set(split_hashes(earlier))
     longest = range(0)
     first = start
     while first < len(added):
         last = first
-        while last < len(added) and added[last].hash in earlier:
+        while last < len(added) and added[last].hash in sent:
             last += 1
         stretch = added[first:last]
         has_reply = any(message.role == "assistant" for message in stretch)
-        is_whole = "".join(message.hash for message in stretch[:2]) in earlier
-        if has_reply and is_whole and len(stretch) > max(1, len(longest)) and comparison.certain:
+        is_longer = has_reply and len(stretch) > max(1, len(longest)) and comparison.certain
+        if is_longer and stretch[0].hash + stretch[1].hash in earlier:
             longest = range(first, last)
         first = last + 1
     return longest

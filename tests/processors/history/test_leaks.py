@@ -27,3 +27,8 @@ def test_shared_examples_and_the_same_conversation_twice_are_no_leak():
     examples = [Story(task_id=name).call([*PRIVATE, HELLO], WELCOME) for name in "ab"]
     twins = [Story(task_id=name).tell([HELLO, WELCOME, *PRIVATE]) for name in "ab"]
     assert across(*examples) == across(*twins) == []
+
+
+def test_a_stock_greeting_is_no_leak():
+    greeting = [user("hi"), says("Hello! How can I assist you today?")]
+    assert across(Story(task_id="a").tell(greeting), Story(task_id="b").call([*greeting, HELLO], WELCOME)) == []

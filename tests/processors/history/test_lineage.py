@@ -1,3 +1,5 @@
+import pytest
+
 from support.stories import ANTHROPIC, CHAT, RESPONSES, Story, calls, result, says, tool, user
 from turnprint_processors.history.judge import TaskJudge
 
@@ -29,12 +31,34 @@ def test_one_agents_work_may_open_anothers_conversation():
     assert (story.parents[-1], story.found) == (("", "start"), [])
 
 
-def test_a_handoff_is_info_and_the_first_agent_can_go_on():
-    story = Story().call([ASK], ANSWER, tools=[tool("search")])
-    story.call([ASK, ANSWER], says("Spokes"), system="Give this chat a title.")
-    story.call([ASK, ANSWER, NEXT], DONE, tools=[tool("search")])
+def test_a_handoff_is_info():
+    story = Story().call([ASK], ANSWER, tools=[tool("search")]).call([ASK, ANSWER, NEXT], DONE, system="Place orders.")
     assert story.found == [("system_changed", "info")]
-    assert story.parents[-1][0] == "c1"
+
+
+def test_a_tool_that_transfers_money_is_no_handoff():
+    [call] = CHAT.write(LOOKUP)
+    call["tool_calls"][0]["function"]["name"] = "transfer_to_account"
+    story = Story().call([ASK], ANSWER, system="It is 09:15.")
+    story.call([ASK, ANSWER, NEXT], CHAT.response([call], 50, 0), system="It is 09:15.")
+    story.call([NEXT, call, result(LOOKUP, "Sent.")], DONE, system="It is 09:16.")
+    assert story.found == [("system_changed", "warning"), ("dropped", "critical")]
+
+
+@pytest.mark.parametrize("system", ["Give this chat a title.", None])
+def test_a_side_call_that_reads_the_history_is_cleared_when_its_agent_goes_on(system):
+    story = Story().call([ASK], ANSWER).call([ASK, ANSWER, user("Title?")], says("Spokes"), system=system)
+    story.call([ASK, ANSWER, NEXT], DONE).call([ASK, ANSWER, user("Mood?")], says("Calm"), system=system)
+    assert (story.found, story.parents[1:]) == ([], [("c1", "branch")] * 3)
+    judge = TaskJudge("task")
+    told = [[incident.state for incident in judge.add(events).incidents] for events in story.sent]
+    assert told == [[], ["open"], ["withdrawn"], []]
+
+
+def test_a_sibling_of_a_failed_call_is_no_retry():
+    story = Story().call([ASK], ANSWER).call([ASK, ANSWER, NEXT], status=429)
+    story.call([ASK, ANSWER, user("Order rims.")], says("Ordered.")).call([ASK, ANSWER, NEXT], DONE)
+    assert story.found == []
 
 
 def test_examples_that_differ_between_calls_are_no_history():
@@ -85,3 +109,12 @@ def test_a_certain_rewrite_is_still_reported_across_a_gap():
     story.call([*turns[2:], user("Thanks.")], says("Welcome."))
     del story.sent[3]
     assert story.found == [("dropped", "critical")]
+
+
+@pytest.mark.parametrize(
+    ("turns", "system", "kind"), [([NEXT], None, "system_changed"), ([ASK, ANSWER, NEXT], "Be brief.", "duplicated")]
+)
+def test_a_misused_previous_response_id(turns, system, kind):
+    story = Story(RESPONSES).call([ASK], RESPONSES.response(RESPONSES.write(ANSWER), 50, 0) | {"id": "resp_1"})
+    story.call(turns, DONE, system=system, body={"previous_response_id": "resp_1"})
+    assert [kind for kind, _ in story.found] == [kind]

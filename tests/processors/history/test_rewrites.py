@@ -197,3 +197,44 @@ def rounds(steps, results):
 def test_a_loop_is_the_same_steps_with_the_same_results_and_is_reported_once(steps, results, at):
     incidents = Story().tell(rounds(steps, results)).incidents
     assert [(incident.kind, incident.event_id) for incident in incidents] == [("loop", call) for call in at]
+
+
+def test_a_window_that_takes_the_system_prompt_too():
+    story = Story().tell([*WHOLE, NEXT, AGREED]).call([NEXT, AGREED, ASK], ANSWER, system=None)
+    assert story.found == [("system_changed", "critical"), ("dropped", "critical")]
+
+
+def test_a_window_over_replies_that_are_all_alike():
+    story = Story().tell([BRIEF, says("OK"), ASK, says("OK")]).call([ASK, says("OK"), NEXT], says("OK"))
+    assert story.found == [("dropped", "critical")]
+
+
+def test_an_edit_to_the_first_message_after_a_short_reply():
+    story = Story().call([user("Context: rims. Which?")], says("622")).call([user("Which?"), says("622"), NEXT], ANSWER)
+    assert story.found == [("edited", "critical")]
+
+
+def test_a_first_call_that_is_retried_with_its_text_cut():
+    text = "A long manual. " * 100
+    assert Story().call([user(text)], status=400).call([user(text[:400])], ANSWER).found == [("edited", "critical")]
+
+
+def test_a_reply_that_is_appended_twice():
+    assert then([*WHOLE, ANSWER, NEXT]).found == [("duplicated", "warning")]
+
+
+def test_a_reminder_that_always_stands_last_has_moved_and_is_not_lost():
+    reminder = user("Answer in one line.")
+    story = Story().call([BRIEF, reminder], AGREED).call([BRIEF, AGREED, ASK, reminder], ANSWER)
+    assert story.found == [("reordered", "info")]
+
+
+@pytest.mark.parametrize(("status", "found"), [(200, []), (400, [("orphaned_tool", "critical")])])
+def test_a_message_between_a_call_and_its_result_where_the_provider_refuses_it(status, found):
+    assert Story().call([ASK], LOOKUP).call([ASK, LOOKUP, NEXT, STOCK], status=status).found == found
+
+
+@pytest.mark.parametrize(("echo", "words"), [("We have", "cut short"), (ANSWER.text * 2, "with its text twice")])
+def test_how_a_reply_was_altered(echo, words):
+    [incident] = Story().call([ASK], ANSWER).call([ASK, says(echo), NEXT], says("Done.")).incidents
+    assert (incident.severity, incident.cause) == ("warning", f"A reply is sent back {words}")
