@@ -108,13 +108,13 @@ def _repeated_in_added(comparison: Comparison) -> list[Placed]:
     added, history = comparison.added, comparison.node.call.history
     if len(added) == 2 and len(comparison.echo) == 1 and added[1].role != "system":
         return []
-    before = comparison.messages.named(history[: comparison.added_at * HASH_DIGITS][-HASH_DIGITS:])
+    previous_hashes = [history[: comparison.added_at * HASH_DIGITS][-HASH_DIGITS:], *(each.hash for each in added)]
     asked = Counter(block.call_id for block in blocks_of(comparison.echo, "tool_call"))
     repeated = []
-    for offset, (previous, message) in enumerate(zip([*(before or [None]), *added], added, strict=False)):
+    for offset, (previous, message) in enumerate(zip(previous_hashes, added, strict=False)):
         if message.role == "system":
             is_repeat = message.hash in comparison.node.call.system
-        elif previous is None or previous.hash != message.hash:
+        elif previous != message.hash:
             is_repeat = False
         elif message.role == "tool":  # two calls may well have the same result, and some formats have no ids
             is_repeat = all(block.call_id and asked[block.call_id] < 2 for block in blocks_of([message], "tool_result"))

@@ -200,7 +200,8 @@ def test_a_loop_is_the_same_steps_with_the_same_results_and_is_reported_once(ste
 
 
 def test_a_window_that_takes_the_system_prompt_too():
-    story = Story().tell([*WHOLE, NEXT, AGREED]).call([NEXT, AGREED, ASK], ANSWER, system=None)
+    ordered = says("The rest is ordered for Monday.")
+    story = Story().tell([*WHOLE, NEXT, ordered]).call([NEXT, ordered, ASK], ANSWER, system=None)
     assert story.found == [("system_changed", "critical"), ("dropped", "critical")]
 
 
