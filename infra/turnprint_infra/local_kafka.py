@@ -9,8 +9,10 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from turnprint_infra.child import LOOPBACK, Child
+from turnprint_infra.child import LOOPBACK, Child, free_port
 from turnprint_infra.cli import CommandError
+from turnprint_infra.supervisor import Supervisor, say
+from turnprint_schemas.settings.server import TopicSettings
 
 _PROPERTIES = """\
 process.roles=broker,controller
@@ -32,12 +34,14 @@ log.flush.interval.messages=1
 # After a crash, the node waits this long for its former self to be given up.
 broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=1000
+metadata.max.idle.interval.ms=0
 log.cleaner.dedupe.buffer.size=8388608
 num.network.threads=2
 num.io.threads=4
 """
 # The optimising compiler and the default collector cost more than they save on a broker this small.
 _JAVA_OPTIONS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+ExitOnOutOfMemoryError"]
+_ARCHIVE = "classes.jsa"
 _LOG_OPTIONS = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=false"]
 
 
@@ -48,25 +52,46 @@ def missing_tool() -> str:
     return "" if _jar_folder().is_dir() or shutil.which("mvn") else "Maven"
 
 
-def has_jars() -> bool:
-    return _jar_folder().is_dir()
-
-
 def broker_child(folder: Path, port: int, controller_port: int) -> Child:
     """Fetches the jars and formats the folder, if that has not been done."""
     if tool := missing_tool():
         raise CommandError(f"--kafka local needs {tool}. Install it, or leave --kafka out: one machine needs no Kafka.")
-    if not has_jars():
+    if not _jar_folder().is_dir():
+        say("Fetching Apache Kafka with Maven. This happens once.")
         _fetch_jars()
+        _archive_classes()
+    return _broker(folder, port, controller_port, f"-XX:SharedArchiveFile={_jar_folder() / _ARCHIVE}")
+
+
+def _broker(folder: Path, port: int, controller_port: int, archive_option: str) -> Child:
     folder.mkdir(parents=True, exist_ok=True)
     properties = _PROPERTIES.format(host=LOOPBACK, port=port, controller_port=controller_port)
     (folder / "server.properties").write_text(properties)
-    java = [str(_java()), *_JAVA_OPTIONS, *_LOG_OPTIONS, "-cp", os.fspath(_jar_folder() / "*")]
+    java = [str(_java()), *_JAVA_OPTIONS, archive_option, *_LOG_OPTIONS, "-cp", os.fspath(_jar_folder() / "*")]
     if not (folder / "data" / "meta.properties").exists():
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         format_ = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", "server.properties"]
         _run(format_, folder, "Kafka could not format its folder (it needs Java 17 or later)")
     return Child("broker", [*java, "kafka.Kafka", "server.properties"], folder=folder)
+
+
+def _archive_classes() -> None:
+    """One trial run leaves Java's loaded classes in a file, which halves every later start. Java does without it."""
+    from turnprint_infra.topics import create_topics
+
+    with tempfile.TemporaryDirectory(dir=_jar_folder().parent) as scratch:
+        port, archive = free_port(), Path(scratch, _ARCHIVE)
+        trial = _broker(Path(scratch), port, free_port(), f"-XX:ArchiveClassesAtExit={archive}")
+        archive.unlink(missing_ok=True)  # the formatter's
+        supervisor = Supervisor(Path(scratch))
+        try:
+            run = supervisor.start(trial)
+            create_topics(TopicSettings(kafka=f"{LOOPBACK}:{port}"), patience=120)
+            run.ask_to_stop()
+            if run.wait(120) and archive.exists():
+                archive.rename(_jar_folder() / _ARCHIVE)
+        finally:
+            supervisor.stop([])
 
 
 def _java() -> str | None:

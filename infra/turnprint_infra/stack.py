@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from turnprint_infra import health, home, local_kafka
 from turnprint_infra.child import LOOPBACK, Child, checked_port, turnprint_command
 from turnprint_infra.cli import CommandError
 from turnprint_infra.embedded_store import store_child, store_url
-from turnprint_infra.supervisor import Run, Supervisor, say
+from turnprint_infra.supervisor import Run, Supervisor
 from turnprint_schemas.settings.alerts import AlertSettings
 from turnprint_schemas.settings.base import Running
 from turnprint_schemas.settings.server import UpSettings
@@ -31,59 +32,47 @@ class Stack:
         self._dashboard_port = checked_port(settings.dashboard_port, LOOPBACK, "--dashboard-port")
         if self._port == self._dashboard_port:
             raise CommandError(f"--port and --dashboard-port are both {self._port}")
+        if settings.clickhouse:
+            _check_server(settings.clickhouse)
         self._identity = identity = home.read_identity(settings)
-        self._services: list[Child] = []
-        clickhouse, kafka = settings.clickhouse, settings.kafka
-        if clickhouse:
-            _check_server(clickhouse)
-        else:
-            port = identity.port("store")
-            self._services.append(store_child(settings.folder / "store", port, identity.store_token))
-            clickhouse = store_url(port, identity.store_token)
-        if kafka == "local":
-            if not local_kafka.has_jars() and not local_kafka.missing_tool():
-                say("Fetching Apache Kafka with Maven. This happens once.")
-            port = identity.port("broker")
-            self._services.append(local_kafka.broker_child(settings.folder / "kafka", port, identity.port("quorum")))
-            kafka = f"{LOOPBACK}:{port}"
-        self._worker_port = identity.port("worker")
+        self._ports = ports = {name: identity.port(name) for name in ("store", "broker", "quorum", "worker")}
         self.running = Running(
             pid=os.getpid(),
             collector_url=_collector_url(settings, self._port),
             token=settings.token or identity.token,
-            clickhouse_url=clickhouse,
+            clickhouse_url=settings.clickhouse or store_url(ports["store"], identity.store_token),
             dashboard_url=f"http://{LOOPBACK}:{self._dashboard_port}",
-            kafka=kafka,
+            kafka=f"{LOOPBACK}:{ports['broker']}" if settings.kafka == "local" else settings.kafka,
         )
-        self._runs: list[Run] = []
 
     def start(self, supervisor: Supervisor) -> None:
         """Returns once everything is ready. Raises CommandError, with the cause, if a part refuses to start."""
         home.write_whole(home.identity_file(self._settings), self._identity)
         home.write_whole(self._settings.running_file, self.running)
-        dashboard = self._role("dashboard", health_url=f"{self.running.dashboard_url}/_stcore/health")
-        self._runs += map(supervisor.start, self._services)
-        services = list(self._runs)
-        self._runs.append(supervisor.start(dashboard))
-        self._wait_for(services)
-
-        others = [dashboard]
-        if self.running.kafka:
-            port = str(self._worker_port)
-            others.append(self._role("worker", "--health-port", port, health_url=f"http://{LOOPBACK}:{port}/health"))
-            self._runs.append(supervisor.start(others[-1]))
-        after = [f"--after={child.health_url}" for child in others]
-        options = [f"--host={self._settings.host}", f"--port={self._port}", *after]
-        collector = self._role("collector", *options, health_url=f"{self.running.collector_url}/health")
-        self._runs.append(supervisor.start(collector))
-        self._wait_for(self._runs[-1:])
-
-        if self._has_alerts:
-            self._runs.append(supervisor.start(self._role("alerts")))
+        runs = [supervisor.start(child) for child in self._essential()]
+        self._wait_until_ready(runs)
+        # Only now, so that loading a model does not hold up the rest.
         if self.has_guard:
-            self._runs.append(supervisor.start(self._role("guard", "worker")))
-        for run in self._runs:
+            runs.append(supervisor.start(self._role("guard", "worker")))
+        if self._has_alerts:
+            runs.append(supervisor.start(self._role("alerts")))
+        for run in runs:
             run.announces = True
+
+    def _essential(self) -> Iterator[Child]:
+        """They start side by side, and each waits for what it needs."""
+        settings, ports = self._settings, self._ports
+        if not settings.clickhouse:
+            yield store_child(settings.folder / "store", ports["store"], self._identity.store_token)
+        if settings.kafka == "local":
+            yield local_kafka.broker_child(settings.folder / "kafka", ports["broker"], ports["quorum"])
+        others = [self._role("dashboard", health_url=f"{self.running.dashboard_url}/_stcore/health")]
+        if settings.kafka:
+            health_url = f"http://{LOOPBACK}:{ports['worker']}/health"
+            others.append(self._role("worker", f"--health-port={ports['worker']}", health_url=health_url))
+        yield from others
+        after = [f"--after={child.health_url}" for child in others]
+        yield self._role("collector", f"--host={settings.host}", f"--port={self._port}", *after)
 
     @property
     def has_guard(self) -> bool:
@@ -121,15 +110,14 @@ class Stack:
         }
         return Child(name, turnprint_command(name, *arguments), environment, health_url)
 
-    def _wait_for(self, runs: list[Run]) -> None:
+    def _wait_until_ready(self, runs: list[Run]) -> None:
         deadline = time.monotonic() + READY_SECONDS
-        for run in runs:
-            while run.child.health_url and not health.answers(run.child.health_url):
-                if refusals := [other.refusal for other in self._runs if other.refusal]:
-                    raise CommandError(f"could not start. {refusals[0]}")
-                if time.monotonic() > deadline:
-                    raise CommandError(f"not ready after {READY_SECONDS:.0f} s: see {self._settings.folder / 'logs'}")
-                time.sleep(0.03)
+        while not health.answers(f"{self.running.collector_url}/health"):
+            if refusals := [run.refusal for run in runs if run.refusal]:
+                raise CommandError(f"could not start. {refusals[0]}")
+            if time.monotonic() > deadline:
+                raise CommandError(f"not ready after {READY_SECONDS:.0f} s: see {self._settings.folder / 'logs'}")
+            time.sleep(0.05)
 
 
 def _check_server(url: str) -> None:

@@ -82,8 +82,10 @@ class Run:
             if self._process:
                 self._process.terminate()
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended for good."""
         self._thread.join(seconds)
+        return not self._thread.is_alive()
 
     def _keep_alive(self) -> None:
         pause, said = _FIRST_PAUSE, ""

@@ -114,5 +114,15 @@ def test_answered_inserts_survive_kill_9(served):
     served.kill()
     served.start()
     assert client_of(served).command("SELECT count() FROM kept") == 30
+
+
+def test_a_part_that_a_power_cut_left_empty_does_not_keep_the_store_from_starting(served):
+    client = client_of(served)
+    client.command("CREATE TABLE torn (n UInt32) PARTITION BY n ORDER BY n")
+    client.insert("torn", [(1,), (2,)])
+    part = client.query("SELECT path FROM system.parts WHERE table = 'torn' AND partition = '2'").first_row[0]
     assert served.stop() == 0
+    for file in (served.folder / part).iterdir():
+        file.write_bytes(b"")
     served.start()
+    assert client.query("SELECT n FROM torn").result_rows == [(1,)]

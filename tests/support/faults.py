@@ -26,7 +26,7 @@ VIEWS = {
     "messages": "SELECT * EXCEPT stored FROM messages",
     "stages": "SELECT * EXCEPT stored FROM stages",
     "incidents": "SELECT * EXCEPT (stored, summary) FROM incidents",
-    "summaries": "SELECT task_id, incident_id, summary FROM incidents WHERE kind NOT IN ('injection', 'jailbreak', 'harm')",
+    "summaries": "SELECT incident_id, summary FROM incidents WHERE kind NOT IN ('injection', 'jailbreak', 'harm')",
     "guard_scores": "SELECT task_id, hash, channel FROM guard_scores",
     "dead_letters": "SELECT reason, payload FROM dead_letters",
 }

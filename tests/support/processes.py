@@ -76,6 +76,6 @@ class Process:
 
 class EmbeddedStore(Process):
     def __init__(self, folder, output=None):
-        self.port, self.token = free_port(), "store-token"
+        self.folder, self.port, self.token = folder, free_port(), "store-token"
         self.url = store_url(self.port, self.token)
         super().__init__(store_child(folder, self.port, self.token), output)

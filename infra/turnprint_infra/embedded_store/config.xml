@@ -18,5 +18,7 @@
     <old_parts_lifetime>1</old_parts_lifetime>
     <cleanup_delay_period>5</cleanup_delay_period>
     <max_cleanup_delay_period>20</max_cleanup_delay_period>
+    <!-- After a power cut, parts that never reached the disk are set aside, and the store still starts. -->
+    <max_suspicious_broken_parts>10000</max_suspicious_broken_parts>
   </merge_tree>
 </clickhouse>
