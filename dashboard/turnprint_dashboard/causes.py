@@ -32,6 +32,8 @@ def _row(cause: Row) -> list[h.Node]:
 
 
 def title(cause: Row) -> str:
+    if kind_of(cause.kind).family == "pipeline":  # it may begin with a stage's own name
+        return str(cause.cause)
     return str(cause.cause[:1].upper() + cause.cause[1:])
 
 

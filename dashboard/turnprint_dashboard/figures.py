@@ -1,6 +1,6 @@
 """Plotly figures in one style. Plotly reads a little HTML in labels, so recorded text passes through label()."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from html import escape
 from typing import Any
@@ -12,33 +12,42 @@ import streamlit as st
 from turnprint_dashboard import words
 from turnprint_dashboard.markup import show
 from turnprint_dashboard.queries.scope import Scope
-from turnprint_dashboard.store import Row
 from turnprint_dashboard.theme import SERIES
 
 Trace = dict[str, Any]
+BYTES = {"tickformat": "~s", "ticksuffix": "B"}
+SHARES = {"tickformat": ".0%", "range": [-0.03, 1.03]}
 _DASHES = ["solid", "dash", "dot", "dashdot", "longdash"]
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"]
-_FEW_POINTS = 40
+_FEW_POINTS = 20
 
 
 def label(text: str, length: int = 40) -> str:
     return escape(words.shorten(words.visible(" ".join(text.split())), length), quote=False)
 
 
-def over_time(scope: Scope, rows: list[Row]) -> tuple[list[str], dict[str, Any], str]:
-    """The rows' buckets as x values, the axis for them, and a bucket's length in words."""
-    zone = words.browser_zone()
+class TimeAxis:
+    """A scope's buckets along x, in the browser's time zone, as Plotly has none."""
 
-    def middle(bucket: float) -> str:  # in the browser's time, as Plotly has no time zones
-        return f"{datetime.fromtimestamp(bucket + scope.step / 2, zone):%Y-%m-%d %H:%M:%S.%f}"
+    def __init__(self, scope: Scope) -> None:
+        self.step = scope.step
+        self.per = f"per {words.duration(scope.step).replace('.0 ', ' ')}"
+        ends = self.at([scope.buckets[0] - scope.step, scope.buckets[-1] + scope.step])
+        self.layout = {"type": "date", "nticks": 5, "range": ends}
 
-    ends = [middle(scope.buckets[0] - scope.step), middle(scope.buckets[-1] + scope.step)]
-    per = f"per {words.duration(scope.step).replace('.0 ', ' ')}"
-    return [middle(row.bucket) for row in rows], {"type": "date", "nticks": 5, "range": ends}, per
+    def at(self, buckets: Iterable[int]) -> list[str]:
+        zone = words.browser_zone()
+        return [f"{datetime.fromtimestamp(it + self.step / 2, zone):%Y-%m-%d %H:%M:%S.%f}" for it in buckets]
+
+    def bars(self, values: Mapping[int, object], name: str, colour: str, **more: object) -> Trace:
+        return bars(self.at(values), [*values.values()], name, colour, width=self.step * 800, **more)
+
+    def line(self, values: Mapping[int, object], name: str, series: int = 0) -> Trace:
+        return line(self.at(values), [*values.values()], name, series)
 
 
 def bars(x: Sequence[object], y: Sequence[object], name: str, colour: str, **more: object) -> Trace:
-    return {"type": "bar", "x": list(x), "y": list(y), "name": label(name), "marker": {"color": colour}, **more}
+    return {"type": "bar", "x": list(x), "y": list(y), "name": label(name, 18), "marker": {"color": colour}, **more}
 
 
 def line(x: Sequence[object], y: Sequence[object], name: str, series: int = 0, **more: object) -> Trace:
@@ -47,7 +56,7 @@ def line(x: Sequence[object], y: Sequence[object], name: str, series: int = 0, *
         "type": "scatter",
         "x": list(x),
         "y": list(y),
-        "name": label(name),
+        "name": label(name, 18),
         "mode": "lines+markers" if len(x) <= _FEW_POINTS else "lines",
         "line": {"color": SERIES[series % len(SERIES)], "dash": _DASHES[series % len(_DASHES)], "width": 2},
         "marker": {"symbol": _SYMBOLS[series % len(_SYMBOLS)], "size": 6},
@@ -67,10 +76,13 @@ def chart(
     on_select: Callable[[], None] | None = None,
     **layout: object,
 ) -> None:
+    """With nothing to draw it says `missing`, or is left out if that is empty."""
+    traces = [trace for trace in traces if any(value is not None for value in trace["y"])]
+    if not traces and not missing:
+        return
     key = chart_key(title)
     with st.container(key=f"card-{key}", gap=None, height="stretch"):
         show(h.div(".heading.small")[h.h3[title], h.span(".quiet")[remark]])
-        traces = [trace for trace in traces if any(value is not None for value in trace["y"])]
         if not traces:
             show(h.p(".quiet.no-data")[missing])
             return
@@ -86,7 +98,14 @@ def chart(
             "barmode": "stack",
             "uirevision": str(st.query_params.to_dict()),  # a refresh keeps the zoom
             "xaxis": {"automargin": True, "showgrid": False, "zeroline": False, "tickangle": 0, **(x or {})},
-            "yaxis": {"automargin": True, "rangemode": "tozero", "fixedrange": True, "nticks": 5, **(y or {})},
+            "yaxis": {
+                "automargin": True,
+                "rangemode": "tozero",
+                "fixedrange": True,
+                "nticks": 5,
+                "zeroline": False,
+                **(y or {}),
+            },
             **layout,
         }
         st.plotly_chart(

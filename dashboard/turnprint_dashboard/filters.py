@@ -10,7 +10,7 @@ import htpy as h
 import streamlit as st
 
 from turnprint_dashboard import url, words
-from turnprint_dashboard.markup import note, show
+from turnprint_dashboard.markup import show
 from turnprint_dashboard.queries import scope as queries
 from turnprint_dashboard.queries.scope import Scope
 from turnprint_dashboard.store import Row, Store
@@ -43,7 +43,8 @@ def filter_bar(
         return _spell([_day(max(first, last - RANGES["7d"])), _day(last)]) if choice == "dates" else choice
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        show(h.h1[title])
+        older = chosen in RANGES and first < now - RANGES[chosen]
+        show(h.div(".heading.small")[h.h1[title], older and _older(first, now - RANGES[chosen])])
         hidden: dict[str, Any] = {"label_visibility": "collapsed"}
         st.segmented_control(
             "Time",
@@ -75,9 +76,7 @@ def filter_bar(
     else:
         # A clock that runs a little fast must not hide what just happened.
         since, until = now - RANGES[chosen], max(now, min(last + 1, now + 900))
-        if first < since:
-            show(_older(first, since))
-        elif first < until:
+        if since < first < until:
             since = min(first - 1, until - 60)  # a store that is minutes old fills its charts
     return Scope(since, until, *(url.get(name) if name in by else "" for name in ("service", "pipeline")))
 
@@ -101,15 +100,14 @@ def _date_picker(dates: tuple[date, date]) -> None:
 
 
 def _older(first: float, since: float) -> h.Element:
-    return note(
-        f"There are older recordings, back to {_day(first)}. ",
-        h.a(href=url.here(range="all", page=""))["Show all time"],
+    days = _spell([_day(first), max(_day(first), _day(since) - timedelta(days=1))])
+    return h.p(".quiet")[
+        f"Older recordings go back to {_day(first)}: ",
+        h.a(href=url.here(range="all", page=""))["show all"],
         " or ",
-        h.a(href=url.to("tasks", range=_spell([_day(first), max(_day(first), _day(since) - timedelta(days=1))])))[
-            "list their tasks"
-        ],
+        h.a(href=url.to("tasks", range=days))["list their tasks"],
         ".",
-    )
+    ]
 
 
 def _spell(days: Sequence[date]) -> str:

@@ -88,6 +88,7 @@ def lead_cell(title: h.Node, href: str, *below: h.Node) -> h.Element:
 
 
 def sparkline(values: Sequence[int], tone: str) -> h.Element:
+    values = [sum(values[start : start + 2]) for start in range(0, len(values), 2)]
     top = max(values, default=0) or 1
     bars = (h.i(style=f"height:{max(15, 100 * value // top)}%" if value else None) for value in values)
     return h.span(class_=["spark", tone], role="img", aria_label=f"Counts over time: {list(values)}")[bars]
@@ -114,8 +115,3 @@ def pager(page: int, more: bool, name: str = "page", back: str = "Previous", on:
         h.span(".quiet")[f"Page {page:,}"],
         more and h.a(".button", href=url.here(**{name: page + 1}), data_top=True)[f"{on} →"],
     ]
-
-
-def pipeline_or_task(task_id: str, pipeline: str, **values: object) -> str:
-    """Where an incident is shown. One on a watched queue has no task."""
-    return url.to_task(task_id, **values) if task_id else url.to("pipelines", show=pipeline)

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 
 import streamlit as st
 
+UNNAMED = "-"  # stands for the pipeline that has no name
 FILTERS = ("range", "service", "pipeline", "live")
 
 
@@ -31,6 +32,13 @@ def here(**values: object) -> str:
 
 def to_task(task_id: str, **values: object) -> str:
     return to("task", task_id=task_id, **values)
+
+
+def to_incident(incident: Any) -> str:
+    """One on a watched queue, or on the guard itself, has no task."""
+    if incident.task_id:
+        return to_task(incident.task_id, incident=incident.incident_id)
+    return to("system") if incident.kind == "guard_behind" else to("pipelines", show=incident.pipeline or UNNAMED)
 
 
 def put(name: str, value: str) -> None:

@@ -3,12 +3,12 @@
 import htpy as h
 import streamlit as st
 
-from turnprint_dashboard import words
+from turnprint_dashboard import url, words
 from turnprint_dashboard.causes import cause_table
 from turnprint_dashboard.figures import bars, chart
 from turnprint_dashboard.filters import filter_bar
 from turnprint_dashboard.guard_status import guard_status
-from turnprint_dashboard.markup import badge, empty, heading, kind_of, lead_cell, pipeline_or_task, show, table, when
+from turnprint_dashboard.markup import badge, empty, heading, kind_of, lead_cell, show, table, when
 from turnprint_dashboard.queries import causes as cause_queries
 from turnprint_dashboard.queries import guard as queries
 from turnprint_dashboard.store import Row, Store
@@ -23,7 +23,7 @@ def render(store: Store) -> None:
     if not (scope := filter_bar(store, "Guard")):
         return
     causes = cause_queries.ranked(store, scope, _KINDS)
-    latest = cause_queries.examples(store, scope, "kind IN {kinds:Array(String)}", _LISTED, kinds=queries.SCORES)
+    latest = cause_queries.examples(store, scope, "kind IN {kinds:Array(String)}", _LISTED, kinds=[*queries.SCORES])
     bins, every = queries.distributions(store, scope)
     show(
         guard_status(queries.workers(store)),
@@ -31,7 +31,11 @@ def render(store: Store) -> None:
         cause_table(causes[:_LISTED])
         if causes
         else empty("No violation found", "That says nothing of texts that were not scored."),
-        heading("Scores", "of all services", every > 1 and f", estimated from one text in {every:,}"),
+        heading(
+            "Scores",
+            "texts by probability, on a log scale, of all services",
+            every > 1 and f", estimated from one text in {every:,}",
+        ),
     )
     charts = st.container()
     if latest:
@@ -47,7 +51,7 @@ def _histogram(name: str, counts: dict[int, int]) -> None:
     chart(
         kind_of(name).title,
         [bars(middles, list(counts.values()), "texts", INDIGO, width=0.9 / queries.BINS)],
-        x={"range": [0, 1], "title": "probability"},
+        x={"range": [0, 1], "dtick": 0.25},
         y={"type": "log", "dtick": 1, "range": [-0.3, len(str(max(counts.values(), default=1)))], "tickformat": "~s"},
         remark=f"{words.count(sum(counts.values()))} scored" + (f", {words.count(unscored)} not" if unscored else ""),
         missing="Not scored.",
@@ -55,7 +59,7 @@ def _histogram(name: str, counts: dict[int, int]) -> None:
 
 
 def _passage(incident: Row) -> list[h.Node]:
-    link = pipeline_or_task(incident.task_id, incident.pipeline, incident=incident.incident_id)
+    link = url.to_incident(incident)
     text = h.span(".text.excerpt")[words.shorten(incident.passage, 260)] if incident.passage else incident.summary
     return [
         badge(incident.severity, kind_of(incident.kind).title),

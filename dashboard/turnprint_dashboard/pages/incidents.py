@@ -7,7 +7,7 @@ import streamlit as st
 
 from turnprint_dashboard import url, words
 from turnprint_dashboard.causes import cause_table, money_lost, status_badge, title
-from turnprint_dashboard.figures import bars, chart, over_time
+from turnprint_dashboard.figures import TimeAxis, chart
 from turnprint_dashboard.filters import filter_bar
 from turnprint_dashboard.markup import (
     badge,
@@ -19,7 +19,6 @@ from turnprint_dashboard.markup import (
     kind_of,
     lead_cell,
     pager,
-    pipeline_or_task,
     show,
     table,
     tabs,
@@ -107,23 +106,21 @@ def _one(store: Store, cause_id: str) -> None:
     if examples:
         show(heading("Latest example" if page == 1 else "Example"), _example(store, examples[0]))
     rows = (
-        [lead_cell(it.summary, _link(it), it.task_id), it.state == "resolved" and badge("good", "ended"), when(it.time)]
+        [
+            lead_cell(it.task_id or it.pipeline or "No task", url.to_incident(it), it.summary),
+            it.state == "resolved" and badge("good", "ended"),
+            when(it.time),
+        ]
         for it in examples[:_EXAMPLES]
     )
     show(
-        heading("All examples"), table(["Incident and task", "", ">When"], rows), pager(page, len(examples) > _EXAMPLES)
+        heading("All examples"), table(["Task and incident", "", ">When"], rows), pager(page, len(examples) > _EXAMPLES)
     )
     with right:
-        times, axis, per = over_time(scope, [Row(bucket=bucket) for bucket in scope.buckets])
-        counts = [bars(times, cause.trend, "incidents", SEVERITY_COLOURS[cause.severity])]
-        chart(
-            "Incidents",
-            counts,
-            x=axis,
-            y={"tickformat": ",d", "dtick": 1 if max(cause.trend) < 5 else None},
-            remark=per,
-            height=130,
-        )
+        axis = TimeAxis(scope)
+        counts = axis.bars(dict(zip(scope.buckets, cause.trend, strict=True)), "", SEVERITY_COLOURS[cause.severity])
+        whole_numbers = {"dtick": 1} if max(cause.trend) < 5 else {}
+        chart("Incidents", [counts], x=axis.layout, y=whole_numbers, remark=axis.per, height=128)
 
 
 def _marks(store: Store, cause: Row) -> None:
@@ -147,24 +144,22 @@ def _layers(store: Store, incident: Row) -> list[dict[str, str]]:
 
 
 def _example(store: Store, incident: Row) -> h.Element:
-    changes = [Change(**change) for change in incident.changes[:2]]
+    every = incident.changes
+    if incident.kind == "cache_miss" and not every:  # what its call changed is why it missed
+        call = task_queries.call(store, incident.task_id, incident.event_id)
+        every = call.changes if call else []
+    changes = [Change(**change) for change in every[:2]]
     hashes = [hash_ for change in changes for hash_ in (change.before, change.after)]
     cards = Cards(
         task_queries.messages(store, incident.task_id, hashes), task_queries.scores(store, incident.task_id, hashes)
     )
-    more = len(incident.changes) - len(changes)
+    more = len(every) - len(changes)
     return card(
-        h.div(".heading.small")[
-            h.h3[incident.summary],
-            h.nav[
-                h.a(".button", href=_link(incident))["Open the task →" if incident.task_id else "Open the pipeline →"]
-            ],
+        h.div(".heading.small.unbroken")[
+            h.p[incident.summary],
+            h.nav[h.a(".button", href=url.to_incident(incident))["Open the task →" if incident.task_id else "Open →"]],
         ],
         [cards.change(change) for change in changes],
         more > 0 and h.p(".quiet")[f"The task shows {words.plural(more, 'more change')}."],
         not changes and incident.passage and h.div(".text")[h.mark[folded(incident.passage)]],
     )
-
-
-def _link(incident: Row) -> str:
-    return pipeline_or_task(incident.task_id, incident.pipeline, incident=incident.incident_id)

@@ -5,7 +5,7 @@ import streamlit as st
 
 from turnprint_dashboard import url, words
 from turnprint_dashboard.causes import cause_table, money_lost
-from turnprint_dashboard.figures import bars, chart, line, over_time
+from turnprint_dashboard.figures import SHARES, TimeAxis, chart
 from turnprint_dashboard.filters import filter_bar
 from turnprint_dashboard.markup import empty, heading, show, tiles
 from turnprint_dashboard.queries import causes as cause_queries
@@ -57,13 +57,13 @@ def render(store: Store) -> None:
 
 
 def _charts(scope: Scope, buckets: list[Row]) -> None:
-    times, axis, per = over_time(scope, buckets)
+    axis = TimeAxis(scope)
+    calls = [axis.bars({row.bucket: row.calls - row.failures for row in buckets}, "answered", INDIGO)]
+    failures = {row.bucket: row.failures for row in buckets if row.failures}
+    calls.append(axis.bars(failures, "failed", RED, marker_pattern_shape="/"))
+    rates = axis.line({row.bucket: traffic.hit_rate(row) for row in buckets}, "hit rate")
+    spend = axis.bars({row.bucket: row.spend for row in buckets}, "spend", INDIGO)
     with st.grid(3, min_column_width=280):
-        calls = [bars(times, [row.calls - row.failures for row in buckets], "answered", INDIGO)]
-        if any(row.failures for row in buckets):
-            calls.append(bars(times, [row.failures for row in buckets], "failed", RED, marker_pattern_shape="/"))
-        chart("Calls", calls, x=axis, remark=per, missing="No calls.")
-        rates = [line(times, [traffic.hit_rate(row) for row in buckets], "hit rate", 1)]
-        chart("Cache hit rate", rates, x=axis, y={"tickformat": ".0%", "range": [-0.03, 1.03]})
-        spend = [bars(times, [row.spend for row in buckets], "spend", INDIGO)]
-        chart("Spend", spend, x=axis, y={"tickprefix": "$"}, remark=per, missing="No call has a known price.")
+        chart("Calls", calls, x=axis.layout, remark=axis.per, missing="No calls.")
+        chart("Cache hit rate", [rates], x=axis.layout, y=SHARES, missing="No call reported its usage.")
+        chart("Spend", [spend], x=axis.layout, y={"tickprefix": "$"}, remark=axis.per, missing="No price is known.")

@@ -38,7 +38,7 @@ def render(store: Store) -> None:
     else:
         hidden, task_ids = 0, queries.newest(store, scope, PER_PAGE + 1, start, troubled)
     rows = [_row(task, matches.get(task.task_id)) for task in queries.summaries(store, task_ids[:PER_PAGE])]
-    columns = ["Task", "First incident", ">Calls", ">Stage runs", ">Tokens", ">Cost", ">Last active"]
+    columns = ["Task", "Worst incident", ">Calls", ">Stage runs", ">Tokens", ">Cost", ">Last active"]
     unfiltered = url.here(range="", service="", pipeline="", incidents="", page="")
     show(
         hidden > 0
@@ -61,7 +61,7 @@ def _row(task: Row, match: str | None) -> list[h.Node]:
     more = task.incidents > 1 and h.span(".quiet")[f" + {task.incidents - 1:,}"]
     return [
         lead_cell(task.task_id, url.to_task(task.task_id), " · ".join(dict.fromkeys(filter(None, about)))),
-        [badge(task.severity, kind_of(task.first_kind).title), more] if task.incidents else h.span(".quiet")["none"],
+        [badge(task.severity, kind_of(task.worst_kind).title), more] if task.incidents else h.span(".quiet")["none"],
         words.count(task.calls),
         words.count(task.stages or None),
         words.count(task.input_tokens + task.output_tokens or None),

@@ -39,10 +39,11 @@ def watched_queues(store: Store, scope: Scope, pipeline: str) -> list[Row]:
     return store.rows(query, pipeline=pipeline)
 
 
-def bottlenecks(store: Store, pipeline: str) -> list[Row]:
-    """Those that last."""
-    query = f"""SELECT stage, resource, summary FROM incidents
-        WHERE kind = 'bottleneck' AND state = 'open' AND {_OF_PIPELINE} ORDER BY time DESC LIMIT 20"""
+def bottlenecks(store: Store, scope: Scope, pipeline: str) -> list[Row]:
+    """Those that last, and then those that began in the scope."""
+    query = f"""SELECT stage, summary, state = 'open' AS lasting FROM incidents
+        WHERE kind = 'bottleneck' AND {_OF_PIPELINE} AND (state = 'open' OR {scope.during})
+        ORDER BY lasting DESC, time DESC LIMIT 1 BY stage, resource LIMIT 20"""
     return store.rows(query, pipeline=pipeline)
 
 

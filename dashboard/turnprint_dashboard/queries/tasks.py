@@ -70,7 +70,7 @@ def within(store: Store, scope: Scope, task_ids: list[str], troubled: bool) -> l
 def summaries(store: Store, task_ids: list[str]) -> list[Row]:
     query = "SELECT * FROM tasks WHERE task_id IN {ids:Array(String)}"
     tasks = {task.task_id: task for task in store.rows(query, ids=task_ids)}
-    query = """SELECT task_id, argMin(kind, (severity = 'info', time, kind = 'cache_miss')) AS kind
+    query = """SELECT task_id, argMin(kind, (severity != 'critical', severity = 'info', time, kind)) AS kind
         FROM incidents WHERE task_id IN {ids:Array(String)} GROUP BY task_id"""
     kinds = {row.task_id: row.kind for row in store.rows(query, ids=task_ids)}
-    return [Row(**vars(tasks[it]), first_kind=kinds.get(it, "")) for it in task_ids if it in tasks]
+    return [Row(**vars(tasks[it]), worst_kind=kinds.get(it, "")) for it in task_ids if it in tasks]

@@ -1,26 +1,28 @@
 """A task along its way: the timeline of stages and calls, and what grew meanwhile."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeVar
 
 import streamlit as st
 
 from turnprint_dashboard import url, words
-from turnprint_dashboard.figures import Trace, bars, chart, chart_key, label, line
+from turnprint_dashboard.figures import BYTES, Trace, bars, chart, chart_key, label, line
 from turnprint_dashboard.queries.task import Task
 from turnprint_dashboard.store import Row
 from turnprint_dashboard.theme import GREY, INDIGO, SEVERITY_COLOURS, SEVERITY_SYMBOLS, TEAL
 
 _MAX_LANES = 12
 _MAX_MARKS = 400  # of each sort; more would only cover each other
+_LONG_PAUSE = 3600
 _CALLS = "model calls"
 T = TypeVar("T")
 
 
 def timeline(task: Task, harm: dict[str, str], selected: str) -> None:
     steps = sorted([*task.runs, *task.calls], key=lambda step: step.at)
-    # A recording without times was given the time of its import, which says only what came first.
-    timed = all(run.timed for run in task.runs) and (steps[-1].at - steps[0].at >= 1 or any(s.latency for s in steps))
+    untimed = _why_in_order(task, steps)
+    timed = not untimed
     starts = {_id(step): step.at - steps[0].at if timed else n for n, step in enumerate(steps, 1)}
     end = max(starts[_id(step)] + (step.latency or 0) * timed for step in steps)
     unit, length = next(((u, n) for u, n in (("d", 86_400), ("h", 3600), ("min", 60)) if end > 5 * n), ("s", 1))
@@ -59,10 +61,10 @@ def timeline(task: Task, harm: dict[str, str], selected: str) -> None:
     traces = [
         spans(sound, "stage", color="rgba(20,163,148,.35)", line={"color": TEAL, "width": 1}),
         spans(unsound, "failed or unfinished", color="rgba(221,143,11,.5)", pattern={"shape": "/"}),
-        marks(task.calls, "call", color=INDIGO, size=8),
+        marks([call for call in task.calls if call.call_id not in harm], "call", color=INDIGO, size=8),
         *(
             marks(found, severity, color=colour, symbol=SEVERITY_SYMBOLS[severity], size=12)
-            for severity, colour in SEVERITY_COLOURS.items()
+            for severity, colour in reversed(SEVERITY_COLOURS.items())
             if (found := [step for step in steps if harm.get(_id(step)) == severity])
         ),
         marks([step for step in steps if _id(step) == selected], "shown", symbol="circle-open", size=21, color=GREY),
@@ -70,16 +72,29 @@ def timeline(task: Task, harm: dict[str, str], selected: str) -> None:
     chart(
         "Timeline",
         traces,
-        remark="Click a call or a stage; drag to zoom." if timed else "In order: the recording has no times.",
-        height=58 + 26 * len(lanes),
-        x={"ticksuffix": f" {unit}"} if timed else _whole_numbers(len(steps)),
-        y={"tickvals": [*places.values()], "ticktext": [f"{label(lane, 24)} " for lane in lanes], "zeroline": False}
+        remark="Click a call or a stage; drag to zoom." if timed else f"In order, not by time: {untimed}.",
+        height=58 + 20 * len(lanes),
+        margin={"l": 4, "r": 8, "t": 32, "b": 24},
+        x={"ticksuffix": f" {unit}", "range": [-0.015 * end * scale, 1.015 * (end or 1) * scale]}
+        if timed
+        else _whole_numbers(len(steps)),
+        y={"tickvals": [*places.values()], "ticktext": [f"{label(lane, 24)}  " for lane in lanes], "showgrid": False}
         | {"range": [len(lanes) - 0.5, -0.5]},
         on_select=_open("Timeline"),
         barmode="overlay",
         hovermode="closest",
         legend={"orientation": "h", "y": 1, "yanchor": "bottom", "x": 1, "xanchor": "right"},
     )
+
+
+def _why_in_order(task: Task, steps: list[Row]) -> str:
+    """Empty when the steps can be drawn against time."""
+    span = steps[-1].at - steps[0].at
+    # A recording without times was given the time of its import, which says only what came first.
+    if not all(run.timed for run in task.runs) or (span < 1 and not any(step.latency for step in steps)):
+        return "the recording has no times"
+    pauses = sum(gap for a, b in pairwise(steps) if (gap := b.at - a.at - (a.latency or 0)) > _LONG_PAUSE)
+    return f"long pauses fill most of its {words.duration(span)}" if pauses > 0.9 * span else ""
 
 
 def along_the_way(task: Task) -> None:
@@ -89,25 +104,31 @@ def along_the_way(task: Task) -> None:
     fresh = [None if call.input_tokens is None else call.input_tokens - call.cache_read_tokens for call in calls]
     order = [n for n, _ in _thinned(list(enumerate(task.runs, 1)))]
     names = {"hovertext": [label(run.stage) for run in runs]}
-    by_call = {"title": "call", **_whole_numbers(len(calls))}
-    by_run = {"title": "stage run", **_whole_numbers(len(runs))}
-    if len(runs) <= 6:
-        by_run |= {"tickvals": order, "ticktext": [label(run.stage, 8) for run in runs]}
-    with st.grid(4 if calls and runs else 2, min_column_width=220):
+    by_call, by_run = _whole_numbers(len(calls)), _whole_numbers(len(runs))
+    with st.grid(min_column_width=250):
         if calls:
-            chart("Turn count", [line(numbers, [call.turn_count for call in calls], "messages")], x=by_call)
+            turns = [line(numbers, [call.turn_count for call in calls], "messages")]
+            chart("Turn count", turns, x=by_call, remark="by call", missing="")
             tokens = [
                 bars(numbers, cached, "cached", TEAL),
                 bars(numbers, fresh, "input", INDIGO),
                 bars(numbers, [call.output_tokens for call in calls], "output", GREY),
             ]
-            chart("Tokens", tokens, x=by_call)
+            chart("Tokens", tokens, x=by_call, remark="by call", missing="")
         if runs:
+            queues = [run.queue_length for run in runs]
+            top = max(2, *(length or 0 for length in queues))
+            axis = {"range": [-0.05 * top, 1.05 * top], **_whole_numbers(top)}
             chart(
-                "Queue length", [bars(order, [run.queue_length for run in runs], "waiting", INDIGO, **names)], x=by_run
+                "Queue length",
+                [line(order, queues, "waiting", **names)],
+                x=by_run,
+                y=axis,
+                remark="by stage run",
+                missing="",
             )
             sizes = [bars(order, [run.artifact_bytes for run in runs], "size", INDIGO, **names)]
-            chart("Artifact size", sizes, x=by_run, y={"tickformat": "~s", "ticksuffix": "B"})
+            chart("Artifact size", sizes, x=by_run, y=BYTES, remark="by stage run", missing="")
 
 
 def _open(title: str) -> Callable[[], None]:

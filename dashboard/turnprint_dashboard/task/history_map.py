@@ -11,7 +11,7 @@ from turnprint_dashboard.markup import glyph
 from turnprint_dashboard.store import Row
 from turnprint_schemas.findings import Change
 
-CALLS_PER_PAGE = 40
+CALLS_PER_PAGE = 25
 STATES = {"kept": "", "new": "•", "edited": "~", "dropped": "×", "inserted": "+", "moved": "↔"}
 _MIN_COLUMNS, _MAX_SINGLE_CELLS, _MAX_RUNS = 12, 44, 60
 

@@ -36,13 +36,16 @@ class Cards:
             body = h.div(".text")[marked(text, passage) or h.span(".quiet")["(empty)"]]
         return h.article(class_=["message", state])[self._head(hash_, index, state, name), body]
 
+    def shows(self, passage: str) -> bool:
+        return any(passage in message_text(message.blocks) for message in self.messages.values())
+
     def change(self, change: Change) -> h.Element:
         if change.op == "dropped":
             return self.message(change.before, change.before_index, "dropped")
         if change.op == "inserted":
             return self.message(change.after, change.after_index, "inserted")
         if change.op == "moved":
-            name = f"Message {change.before_index + 1}, now {change.after_index + 1}"
+            name = f"Message {change.before_index}, now {change.after_index}"
             return self.message(change.after, change.after_index, "moved", name)
         before, after = self.messages.get(change.before), self.messages.get(change.after)
         body = h.div(".text.quiet")[_NOT_STORED]
@@ -61,7 +64,7 @@ class Cards:
         role = message.role if message else ""
         return h.header[
             state in STATES and state != "kept" and h.span(class_=["state", state])[f"{STATES[state]} {state}"],
-            h.b[name or (f"Message {index + 1}" if index >= 0 else _NAMES.get(role, "Message"))],
+            h.b[name or (f"Message {index}" if index >= 0 else _NAMES.get(role, "Message"))],
             chips(role, *(f"masked {kind}" for kind in (message.masked if message else ()))),
             message and not message.complete and h.span(".quiet")["not all of its text is stored"],
             message and message.size > MAX_SHOWN and _whole(hash_, "Open the whole text"),

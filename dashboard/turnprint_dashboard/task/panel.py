@@ -12,7 +12,7 @@ from turnprint_dashboard.store import Row, Store
 from turnprint_dashboard.task.history_map import cells
 from turnprint_dashboard.task.messages import Cards, flagged_passage, score_line
 from turnprint_dashboard.task.texts import folded, marked
-from turnprint_dashboard.task.verdict import gravest_first
+from turnprint_dashboard.task.verdict import gravest_first, sentence
 from turnprint_schemas.findings import Change
 from turnprint_schemas.kinds import HISTORY_KINDS
 
@@ -34,7 +34,7 @@ def panel(store: Store, task: Task, event_id: str) -> h.Node:
         return card(*_call(store, task, call, incidents))
     if run := queries.run(store, task.task_id, event_id):
         return card(*_run(store, task, run, incidents))
-    return bool(incidents) and card([_finding(incident, [], quote=True) for incident in incidents])
+    return bool(incidents) and card([_finding(task, incident, [], quote=True) for incident in incidents])
 
 
 def _call(store: Store, task: Task, call: Row, incidents: list[Row]) -> Iterator[h.Node]:
@@ -64,7 +64,9 @@ def _call(store: Store, task: Task, call: Row, incidents: list[Row]) -> Iterator
         [incident.passage for incident in incidents if not incident.changes],
     )
 
-    yield [_finding(it, call.layers, quote=not it.changes, brief=n > 0) for n, it in enumerate(incidents)]
+    for n, incident in enumerate(incidents):
+        quote = not incident.changes and not cards.shows(incident.passage)
+        yield _finding(task, incident, call.layers, quote, brief=n > 0)
     if not 200 <= call.status < 300 or call.error:
         yield note(badge("warning", f"status {call.status}" if call.status else "no answer"), " ", folded(call.error))
     labels: dict[str, h.Node] = {"": "What changed", "all": f"What the model saw ({call.turn_count:,})"}
@@ -110,7 +112,7 @@ def _run(store: Store, task: Task, run: Row, incidents: list[Row]) -> Iterator[h
     yield _head(f"Stage {run.stage}", outcome, [each.run_id for each in task.runs], run.run_id)
     score = queries.scores(store, task.task_id, [key := f"stage:{run.run_id}"]).get(key)
     passage = flagged_passage(score) or next((it.passage for it in incidents if it.passage), "")
-    yield [_finding(it, [], quote=it.passage not in run.artifact, brief=n > 0) for n, it in enumerate(incidents)]
+    yield [_finding(task, it, [], quote=it.passage not in run.artifact, brief=n > 0) for n, it in enumerate(incidents)]
     capacity = f" of {run.queue_capacity:,}" if run.queue_capacity else ""
     yield facts(
         [
@@ -154,11 +156,12 @@ def _head(title: str, remark: str, siblings: list[str], own: str) -> h.Element:
     ]
 
 
-def _finding(incident: Row, layers: list[dict[str, str]], quote: bool, brief: bool = False) -> h.Element:
+def _finding(task: Task, incident: Row, layers: list[dict[str, str]], quote: bool, brief: bool = False) -> h.Element:
     """A call's later incidents mostly follow from its first, so they start folded."""
     kind = kind_of(incident.kind)
+    is_verdict = incident.summary == sentence(task)[1]
     return h.details(".finding", open=not brief)[
-        h.summary[badge(incident.severity, kind.title), " ", incident.summary],
+        h.summary[badge(incident.severity, kind.title), " ", kind.meaning if is_verdict else incident.summary],
         facts(
             [
                 *blame(incident, layers),

@@ -7,9 +7,10 @@ import htpy as h
 from turnprint_dashboard import words
 from turnprint_schemas.diff import Span, word_diff
 
-MAX_SHOWN = 20_000  # characters of one text; the rest is a click away
+MAX_SHOWN = 32_000  # characters of one text; the rest is a click away
 MAX_SPANS = 1_000
 _CONTEXT = 160
+_LONG_CHANGE = 40
 
 
 def folded(text: str, head: int = 700, tail: int = 0) -> h.Node:
@@ -46,26 +47,36 @@ def marked(text: str, passage: str) -> h.Node:
 
 
 def side_by_side(before: str, after: str, left: str = "Before", right: str = "After") -> h.Element:
-    spans = _bounded(word_diff(before, after))
+    spans = readable(word_diff(before, after))
     return h.div(".sides")[
         h.div[h.h5[f"− {left}"], h.div(".text")[_side(spans, "removed")]],
         h.div[h.h5[f"+ {right}"], h.div(".text")[_side(spans, "added")]],
     ]
 
 
-def _bounded(spans: list[Span]) -> list[Span]:
-    """Past MAX_SPANS, what remains counts as replaced whole."""
-    if not (rest := spans[MAX_SPANS:]):
-        return spans
-    old, new = ("".join(text for op, text in rest if op != other) for other in ("added", "removed"))
-    return [*spans[:MAX_SPANS], ("removed", old), ("added", new)]
+def readable(spans: list[Span]) -> list[Span]:
+    """Joins changes that only a chance match parts, such as a colon or a space. Past MAX_SPANS it joins them all."""
+    joined: list[Span] = []
+    old: list[str] = []
+    new: list[str] = []
+    for index, (op, text) in enumerate(spans):
+        between = (old or new) and any(later != "same" for later, _ in spans[index + 1 : index + 2])
+        chance = text == " " or (len(text) <= 3 and sum(map(len, old + new)) > _LONG_CHANGE)
+        if op == "same" and index < MAX_SPANS and not (between and chance):
+            joined += ("removed", "".join(old)), ("added", "".join(new)), (op, text)
+            old, new = [], []
+        else:
+            old += [text] * (op != "added")
+            new += [text] * (op != "removed")
+    joined += ("removed", "".join(old)), ("added", "".join(new))
+    return [span for span in joined if span[1]]
 
 
 def _side(spans: list[Span], side: str) -> Iterator[h.Node]:
     for index, (op, text) in enumerate(spans):
         if op == "same":
             yield folded(text, _CONTEXT if index else _CONTEXT // 2, _CONTEXT if index < len(spans) - 1 else 0)
-        elif op == side and text:
+        elif op == side:
             shown = text.replace("\n", "↵\n").replace("\r", "␍").replace(" ", "·") if text.isspace() else text
             yield (h.del_ if op == "removed" else h.ins)[folded(shown, 500)]
 

@@ -12,8 +12,6 @@ from turnprint_dashboard.store import Row
 from turnprint_schemas.findings import SEVERITIES
 from turnprint_schemas.kinds import HISTORY_KINDS
 
-_OTHER_CAUSES = 8
-
 
 def harm(incident: Row) -> int:
     return 0 if getattr(incident, "excused", False) else SEVERITIES.index(incident.severity)
@@ -75,8 +73,8 @@ def unchecked(task: Task, coverage: Row) -> Iterator[str]:
 def verdict(task: Task, coverage: Row) -> h.Element:
     tone, text = sentence(task)
     incidents = in_order(task)
-    counts = Counter(incident.cause_id for incident in incidents)
-    firsts = {incident.cause_id: incident for incident in reversed(incidents)}
+    counts = Counter(incident.kind for incident in incidents)
+    firsts = {incident.kind: incident for incident in sorted(reversed(incidents), key=harm)}  # of the worst
     missing = "; ".join(unchecked(task, coverage))
     failures = [
         words.plural(count, noun)
@@ -97,11 +95,10 @@ def verdict(task: Task, coverage: Row) -> h.Element:
                     h.a(".chip", href=url.here(incident=it.incident_id, at="", view="", page=""), title=it.cause)[
                         glyph(SEVERITIES[harm(it)]),
                         kind_of(it.kind).title,
-                        counts[it.cause_id] > 1 and f" × {counts[it.cause_id]:,}",
+                        counts[it.kind] > 1 and f" × {counts[it.kind]:,}",
                     ]
-                    for it in (firsts[cause] for cause in list(counts)[:_OTHER_CAUSES])
+                    for it in (firsts[kind] for kind in counts)
                 ),
-                len(counts) > _OTHER_CAUSES and h.span[f"and {len(counts) - _OTHER_CAUSES:,} more causes."],
                 failures and h.span[f"It has {', '.join(failures)}."],
                 h.span(".quiet")[f"Not checked: {missing}." if missing else "Every check ran."],
             ],
