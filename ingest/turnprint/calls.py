@@ -34,7 +34,7 @@ _DEFAULT_CACHE_TTL = 300.0
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+)|/model/(.+)/[a-z-]+$|/deployments/([^/]+)")
 _CACHE_MARKER = re.compile(rb'"cache(?:_control|Point)": ?(\{[^{}]*\})')
 # What reading a value of the wrong shape raises. Such a value is kept whole instead.
-_WRONG_SHAPE = (AttributeError, TypeError, KeyError, ValueError)
+_WRONG_SHAPE = (AttributeError, TypeError, LookupError, ValueError)
 
 
 class Exchange(msgspec.Struct, kw_only=True):
