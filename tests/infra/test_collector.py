@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import random
 import socket
 import threading
 from contextlib import contextmanager
@@ -173,6 +174,12 @@ def test_a_batch_that_unpacks_past_the_limit_is_refused(served, declares_size):
     bomb = zstandard.ZstdCompressor(write_content_size=declares_size).compress(bytes(MAX_UNPACKED_BYTES + 1))
     status, answer = served.post("events", bomb)
     assert status in (400, 413) and str(MAX_UNPACKED_BYTES) in answer["error"]
+
+
+def test_an_event_that_no_kafka_record_could_hold_is_refused(served):
+    huge = Task(id="2", task_id="t", time=1.0, goal=random.Random(0).randbytes(1_500_000).hex())
+    assert served.post("events", next(pack([huge])))[0] == 413
+    assert not served.events
 
 
 def test_a_body_that_stops_coming_is_given_up(served, monkeypatch):

@@ -3,12 +3,14 @@
 import json
 import stat
 from collections import Counter
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from support.fault_load import recording_rows
-from support.processes import eventually, http, is_alive
+from support.processes import EmbeddedStore, eventually, http, is_alive
 from support.up import Up
 
 DEMO_TASKS = 16
@@ -16,13 +18,14 @@ DEMO_TASKS = 16
 
 @pytest.fixture(scope="module", params=["embedded", "kafka"])
 def up(request, tmp_path_factory):
-    options = ["--no-guard"]
-    if request.param == "kafka":
-        broker = request.getfixturevalue("broker")
-        broker.empty_topics()
-        options.append(f"--kafka={broker.address}")
-    with Up(tmp_path_factory.mktemp(request.param) / "home", *options) as up:
-        yield up
+    folder, options = tmp_path_factory.mktemp(request.param), ["--no-guard"]
+    with ExitStack() as running:
+        if request.param == "kafka":  # with a cluster and a store that `up` does not run
+            broker = request.getfixturevalue("broker")
+            broker.empty_topics()
+            store = running.enter_context(EmbeddedStore(folder / "server"))
+            options += [f"--kafka={broker.address}", f"--clickhouse={store.url}/agents"]
+        yield running.enter_context(Up(folder / "home", *options))
 
 
 def test_once_ready_everything_answers_and_its_addresses_are_printed(up):
@@ -68,16 +71,22 @@ def test_the_demos_bugs_are_found_and_its_other_tasks_are_healthy(up):
 
 
 def test_it_keeps_to_its_owner(up):
-    store_token = json.loads((up.home / "identity.json").read_text())["store_token"]
+    address = urlsplit(up.running.clickhouse_url)
+    store, store_token = f"http://127.0.0.1:{address.port}", address.password
     for process in up.processes():
         assert {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN} <= {"127.0.0.1"}
         for shown in (" ".join(process.cmdline()), up.output):
             assert up.running.token not in shown and store_token not in shown
     for path in (up.home, *up.home.glob("*"), *up.home.glob("logs/*")):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
-    store = f"http://{up.running.clickhouse_url.partition('@')[2]}"
     assert http(store, b"SELECT 1", {"X-ClickHouse-Key": up.running.token})[0] == 403
     assert http(store, b"SELECT 1", {"X-ClickHouse-Key": store_token}) == (200, b"1\n")
+
+
+def test_a_child_that_dies_is_started_again(up):
+    up.child("dashboard").kill()
+    eventually(lambda: "The dashboard was killed by signal 9" in up.output)
+    eventually(lambda: http(up.running.dashboard_url)[0] == 200)
 
 
 def test_a_second_up_leaves_the_first_alone(up):

@@ -10,7 +10,7 @@ import zstandard
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from turnprint.collector.admission import Admission, Body, Refusal
+from turnprint.collector.admission import Admission, Body, Refusal, check_event_sizes
 from turnprint.collector.metrics import Metrics
 from turnprint.collector.sinks import Sink
 from turnprint.privacy import Privacy
@@ -76,6 +76,8 @@ class Collector:
         events, dead_letters = codec.unpack(body.data)
         if size < 0 and dead_letters and dead_letters[0].payload is body.data:  # the frame, not one of its lines
             raise Refusal(400, f"the batch is broken, or unpacks to more than {codec.MAX_UNPACKED_BYTES} bytes")
+        if not 0 <= size <= codec.MAX_BATCH_BYTES:
+            check_event_sizes(events)
         await self._hold(events, dead_letters)
         self.metrics.rejected.inc(len(dead_letters))
         return web.json_response({"events": len(events), "dead_letters": len(dead_letters)})
@@ -94,6 +96,7 @@ class Collector:
                 else:
                     good += 1
                     events.extend(item[1])
+            check_event_sizes(events)
             return good, bad
 
         good, bad = await asyncio.get_running_loop().run_in_executor(self._parser, parse)
