@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import re
+import signal
 import threading
 import time
 from collections.abc import Iterable
@@ -18,6 +19,8 @@ from turnprint_schemas.settings.sdk import SdkSettings
 
 if TYPE_CHECKING:
     from turnprint.masking import Rule
+
+_TERMINATION_SECONDS = 5.0
 
 _outbox: Outbox | None = None
 _inherited: list[Outbox] = []  # kept in a forked child, where their finalizers would disturb the parent's connections
@@ -139,11 +142,31 @@ def _watch_process() -> None:
     threading._register_atexit(_deliver_before_exit)  # type: ignore[attr-defined]
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
+    # The first process of a container ignores the signal unless it has a handler.
+    would_die = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1
+    if would_die and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, _terminate)
+
+
+def _terminate(number: int, frame: object) -> None:
+    """Dies of the signal as the process would have, once the queue is on disk."""
+    if signal.getsignal(number) is not _terminate:  # the host's own handler has called the one that it replaced
+        return
+    signal.signal(number, signal.SIG_DFL)
+    with harmless:
+        if _outbox is not None and _outbox.is_used:
+            # On another thread, as this one may have been interrupted while it held a lock.
+            leaving = threading.Thread(target=_at_exit, daemon=True)
+            leaving.start()
+            leaving.join(_outbox.settings.exit_timeout + _TERMINATION_SECONDS)
+    os.kill(os.getpid(), number)
 
 
 def _deliver_before_exit() -> None:
     global _exit_wait_spent
     with harmless:
+        if _inherited and _outbox is not None and not _outbox.is_used:  # a fork that recorded nothing
+            return
         if _outbox is not None and (left := _outbox.settings.exit_timeout - _exit_wait_spent) > 0:
             began = time.monotonic()
             _outbox.flush(left, persist=False)
@@ -166,6 +189,8 @@ def _after_fork() -> None:
     global _exit_wait_spent
     _exit_wait_spent = 0.0
     with harmless:
+        if signal.getsignal(signal.SIGTERM) is _terminate:  # a pool must be able to end a worker that is stuck in C
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if (outbox := _detach()) is not None:
             _inherited.append(outbox)
             _start(outbox.settings, outbox.mask)

@@ -68,6 +68,10 @@ class Outbox:
             self.start()
             self._wake.put(None)
 
+    @property
+    def is_used(self) -> bool:
+        return self._unstarted.locked()
+
     def start(self) -> None:
         """Threads start only once there is work, so a server that forks its workers has none until then."""
         if self._unstarted.acquire(blocking=False):

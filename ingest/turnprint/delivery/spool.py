@@ -19,6 +19,7 @@ MAX_IN_MEMORY = 64 * 2**20  # while the disk takes nothing
 _BLOCK = 4096
 _SUFFIX = ".batch"
 _DRAFT_SECONDS = 3600
+_COUNT_SECONDS = 3  # between looks at what all processes have spooled, while there is plenty of room
 
 
 def _roots(settings: SdkSettings) -> list[Path]:
@@ -59,7 +60,8 @@ class Spool:
 
     def put(self, batch: bytes, urgent: bool = False) -> str:
         """Returns "", or the reason why the batch was not kept. An urgent one may go a little past the limit."""
-        if time.monotonic() >= self._count_again:
+        is_close = self._used + len(batch) > self._limit / 2
+        if time.monotonic() >= self._count_again + (0 if is_close else _COUNT_SECONDS):
             names = self.waiting()
             self._used = sum(max(_BLOCK, size_of(name)) for name in names)
             self._count_again = time.monotonic() + len(names) / 2000  # keeps the cost of listing a long spool small
@@ -103,7 +105,8 @@ class Spool:
         if self._in_memory.pop(name, None) is None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(name)
-        self._count_again = 0.0 if self._used > self._limit / 2 else self._count_again
+        if self._used > self._limit / 2:
+            self._count_again = 0.0
 
     def save_memory(self) -> list[bytes]:
         """Tries the disk once more for what is held in memory, and returns what it still does not take."""

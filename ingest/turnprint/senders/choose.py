@@ -11,10 +11,9 @@ class NothingRunning(SendError):
 def open_sender(settings: SdkSettings, timeout: float = 10.0) -> Sender:
     """The given collector, else the given Kafka, else the `turnprint up` in the data folder. Does not connect yet."""
     if settings.kafka and not settings.url:
-        from turnprint.senders.kafka import KafkaSender, silence_own_threads
+        from turnprint.senders.kafka import KafkaSender, own_log
 
-        if not settings.debug:
-            silence_own_threads()
+        own_log.quiet = not settings.debug
         return KafkaSender(settings, timeout)
 
     from turnprint.senders.http import HttpSender

@@ -10,8 +10,8 @@ from typing import Any
 
 import zstandard
 from kafka.partitioner.default import murmur2
+from kafka.producer import KafkaProducer
 
-from kafka import KafkaProducer
 from turnprint.senders import SendError
 from turnprint_schemas.codec import EVENTS_TOPIC, STAGES_TOPIC, Event, pack, route, unpack
 from turnprint_schemas.settings.kafka import KafkaSettings
@@ -44,7 +44,15 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
     """Closes only when told to. kafka-python's own handlers would close it before our last send, or in a fork."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        with contextlib.ExitStack() as on_failure:  # the constructor would leave its client's sockets open
+
+            def make_client(**config: Any) -> Any:
+                client = self.DEFAULT_CONFIG["kafka_client"](**config)
+                on_failure.callback(client.close)
+                return client
+
+            super().__init__(**options, kafka_client=make_client)
+            on_failure.pop_all()
         self._unregister_cleanup()
 
     def __del__(self) -> None:
@@ -112,10 +120,14 @@ class KafkaSender:
                 producer = self._producer = self._producer or self._connect()
             yield producer
         except Exception as error:  # kafka-python also raises OSError, ValueError and ssl's errors
+            cause = own_log.last_failure if self._producer is None and own_log.last_failure else error
+            if "disconnected" in str(cause):  # a broker hangs up on a client that it does not accept
+                cause = f"{cause}. Authentication may have failed, or kafka_security is not the broker's"
             self.close()
-            raise SendError(f"Kafka at {self._settings.kafka} does not take events: {error}") from error
+            raise SendError(f"Kafka at {self._settings.kafka} does not take events: {cause}") from error
 
     def _connect(self) -> _Producer:
+        own_log.last_failure = ""
         milliseconds = int(self._timeout * 1000)
         return _Producer(
             **kafka_options(self._settings),
@@ -134,12 +146,22 @@ class KafkaSender:
         )
 
 
-def silence_own_threads() -> None:
-    """Keeps our producer's chatter out of the host's log, and leaves the host's own Kafka clients as they are."""
-    for name in list(logging.root.manager.loggerDict):
-        if name.startswith("kafka."):
-            logging.getLogger(name).addFilter(_is_from_host)
+class _OwnLog(logging.Filter):
+    """Keeps our producer's chatter out of the host's log, and leaves the host's own Kafka clients as they are.
+
+    Why a connection failed, such as a wrong password, kafka-python tells only its log.
+    """
+
+    quiet = True
+    last_failure = ""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.funcName == "_do_bootstrap" and str(record.msg).startswith("Bootstrap connection"):
+            self.last_failure = record.getMessage().partition("failed: ")[2].rpartition(" (backoff")[0]
+        return not (self.quiet and (record.threadName or "").startswith("turnprint"))
 
 
-def _is_from_host(record: logging.LogRecord) -> bool:
-    return not (record.threadName or "").startswith("turnprint")
+own_log = _OwnLog()
+for _name in list(logging.root.manager.loggerDict):
+    if _name.startswith("kafka."):
+        logging.getLogger(_name).addFilter(own_log)

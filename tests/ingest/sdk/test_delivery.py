@@ -25,6 +25,10 @@ def waiting(tmp_path):
     return sorted(tmp_path.rglob("*.batch"))
 
 
+def no_thread_is_left():
+    return not any(thread.name in ("turnprint-writer", "turnprint-courier") for thread in threading.enumerate())
+
+
 def lost(inbox):
     return {(loss.reason, loss.count) for loss in of_kind(Loss, inbox)}
 
@@ -131,6 +135,7 @@ def test_a_damaged_file_does_not_hold_up_the_others(sdk, inbox, tmp_path):
         sdk()
         chat(text)
         turnprint.shutdown(0)
+    eventually(no_thread_is_left)
     waiting(tmp_path)[0].write_bytes(b"")  # as a power cut leaves it
     (waiting(tmp_path)[0].parent / "notes.batch").write_text("not ours")
     inbox.status = 200
@@ -224,7 +229,6 @@ def test_a_bad_setting_is_named_and_nothing_is_recorded(sdk, inbox, tmp_path, ca
 
 
 def test_after_shutdown_nothing_is_recorded_and_no_thread_is_left(sdk, inbox):
-    before = set(threading.enumerate())
     sdk()
     sdk()
     chat()
@@ -232,4 +236,4 @@ def test_after_shutdown_nothing_is_recorded_and_no_thread_is_left(sdk, inbox):
     chat()
 
     assert turnprint.flush() and len(calls(inbox)) == 1
-    eventually(lambda: not any(thread.name.startswith("turnprint") for thread in set(threading.enumerate()) - before))
+    eventually(no_thread_is_left)

@@ -1,6 +1,7 @@
 """The SDK straight to a real broker."""
 
 import datetime
+import gc
 import ipaddress
 import logging
 from pathlib import Path
@@ -20,7 +21,7 @@ from turnprint_schemas.settings.kafka import KafkaSettings
 def test_each_record_holds_only_its_partitions_events_and_the_hosts_log_stays_quiet(kafka, caplog):
     from kafka.partitioner.default import murmur2
 
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.INFO, "kafka")
     turnprint.init(kafka=kafka)
     for number in range(40):
         with turnprint.task(f"täsk {number}", pipeline="orders"), turnprint.stage("answer"):
@@ -66,7 +67,9 @@ def write_certificate(folder):
         (folder / file).write_bytes(content)
 
 
-def test_sasl_and_tls(tmp_path):
+def test_sasl_and_tls(tmp_path, caplog):
+    from kafka.admin import UserScramCredentialUpsertion
+
     from turnprint.senders.kafka import KafkaSender
 
     need_kafka()
@@ -76,7 +79,10 @@ def test_sasl_and_tls(tmp_path):
     properties = tmp_path / "server.properties"
     properties.write_text(
         properties.read_text().replace("listeners=", f"listeners=SASL_SSL://{sasl},SSL://{mutual},")
-        + "sasl.enabled.mechanisms=PLAIN\n"
+        + "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL\n"
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512\n"
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config="
+        "org.apache.kafka.common.security.scram.ScramLoginModule required;\n"
         "listener.name.sasl_ssl.plain.sasl.jaas.config="
         'org.apache.kafka.common.security.plain.PlainLoginModule required user_agent="right";\n'
         "ssl.keystore.type=PEM\nssl.keystore.location=both.pem\n"
@@ -88,14 +94,33 @@ def test_sasl_and_tls(tmp_path):
 
     with broker:
         broker.empty_topics()
-        for options in (by_password, by_certificate):
+        with broker.admin() as admin:
+            admin.alter_user_scram_credentials([UserScramCredentialUpsertion("agent", "SCRAM-SHA-512", "right")])
+        for options in (by_password, by_certificate, by_password | {"kafka_sasl_mechanism": "SCRAM-SHA-512"}):
             turnprint.init(**options, kafka_ca_file=certificate)
             chat()
             assert turnprint.shutdown(60)
-        assert len(calls(Topics(broker.address))) == 2
+        assert len(calls(Topics(broker.address))) == 3
 
-        for wrong in ({"kafka_password": "wrong-one", "kafka_ca_file": certificate}, {"kafka_ca_file": ""}):
-            with pytest.raises(SendError) as refusal:
-                KafkaSender(KafkaSettings(**by_password | wrong), timeout=1).check()
-            print(refusal.value)
+        caplog.set_level(logging.WARNING, "kafka")
+        mistakes = {"Authentication": {"kafka_password": "wrong-one", "kafka_ca_file": certificate}, "certificate": {}}
+        for cause, mistake in mistakes.items():
+            with pytest.raises(SendError, match=cause) as refusal:
+                KafkaSender(KafkaSettings(**by_password | mistake), timeout=1.5).check()
             assert "wrong-one" not in str(refusal.value)
+
+
+def test_failed_connections_leak_neither_descriptors_nor_threads(closed_url):
+    import psutil
+
+    from turnprint.senders.kafka import KafkaSender
+
+    sender = KafkaSender(KafkaSettings(kafka=closed_url.removeprefix("http://")), timeout=0.02)
+    counts = []
+    for _ in range(2):
+        for _ in range(10):
+            with pytest.raises(SendError):
+                sender.check()
+        gc.collect()
+        counts.append(psutil.Process().num_fds() + psutil.Process().num_threads())
+    assert counts[-1] <= counts[0]

@@ -44,10 +44,26 @@ def test_the_switch_turns_everything_off(run_agent, inbox, tmp_path):
     assert not inbox.batches and not (tmp_path / "home").exists()
 
 
-@pytest.mark.parametrize(("ending", "code"), [("", 0), ("sys.exit(3)", 3), ("1 / 0", 1), ("os._exit(4)", 4)])
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("", 0),
+        ("sys.exit(3)", 3),
+        ("1 / 0", 1),
+        ("os._exit(4)", 4),
+        ("os.kill(os.getpid(), 15); os.read(os.pipe()[0], 1)", -15),
+    ],
+)
 def test_a_short_program_delivers_however_it_ends(run_agent, inbox, ending, code):
     assert run_agent(f"{AGENT}chat()\n{ending}", check=False).returncode == code
     assert len(calls(inbox)) == 1
+
+
+def test_the_hosts_own_signal_handler_decides(run_agent, inbox):
+    handler = "replaced = signal.signal(15, lambda *signalled: callable(replaced) and replaced(*signalled))\n"
+    for source in (f"import signal\n{handler}{AGENT}", f"import signal{AGENT}{handler}"):
+        run_agent(f"{source}os.kill(os.getpid(), 15)\nchat()")
+    assert len(calls(inbox)) == 2
 
 
 def test_calls_from_a_late_thread_and_an_exit_handler_are_kept(run_agent, inbox):
@@ -142,6 +158,8 @@ def app(request, start_response):
     return []
 """
     )
+    # A worker that is still starting misses the signal to stop.
+    (tmp_path / "gunicorn.conf.py").write_text("def post_worker_init(worker): open(f'{worker.pid}.up', 'w').close()")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "gunicorn", "--workers=3", f"--bind=fd://{listener.fileno()}", *options]
         environment = {**os.environ, "HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
@@ -151,10 +169,11 @@ def app(request, start_response):
             try:
                 for number in range(30):
                     assert http(f"http://127.0.0.1:{listener.getsockname()[1]}/{number}")[0] == 200
-                eventually(lambda: sum(text == "at import" for _, text in said(inbox)) == (1 if options else 3))
+                eventually(lambda: len(list(tmp_path.glob("*.up"))) == 3)
             finally:
                 web.terminate()
 
+    assert sum(text == "at import" for _, text in said(inbox)) == (1 if options else 3)
     assert [pair for pair in said(inbox) if pair[1] != "at import"] == sorted((f"/{n}", f"/{n}") for n in range(30))
 
 
