@@ -4,9 +4,9 @@ import logging
 import time
 from contextlib import closing
 
+from kafka.admin import KafkaAdminClient
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-from kafka import KafkaAdminClient
 from turnprint.senders.kafka import kafka_options
 from turnprint_infra.cli import CommandError
 from turnprint_schemas.codec import EVENTS_TOPIC, STAGES_TOPIC

@@ -14,7 +14,7 @@ from turnprint_schemas.codec import pack
 from turnprint_schemas.events import Call, Message
 from turnprint_schemas.stage_events import Stage
 
-BATCHES_PER_SECOND = 10
+BATCHES_PER_SECOND = 5
 TURNS = 8
 START = 1_700_000_000
 WORDS = ["ledger", "harbour", "invoice", "kettle", "meadow", "signal", "timber", "voyage", "walnut", "basket"]
@@ -27,7 +27,7 @@ class Load:
     def __init__(self, seed, seconds, calls_per_second):
         rows = recording_rows(seed, seconds, calls_per_second)
         slices = [[] for _ in range(int(seconds * BATCHES_PER_SECOND))]
-        self.expected = Counter()
+        self.seconds, self.expected = seconds, Counter()
         for n, item in enumerate(read_body("\n".join(map(json.dumps, rows)).encode())):
             assert not isinstance(item, BadLine), item
             slices[n * len(slices) // len(rows)] += item[1]
@@ -35,11 +35,12 @@ class Load:
         self.expected["calls"] = sum(isinstance(event, Call) for event in events)
         self.expected["stages"] = sum(isinstance(event, Stage) for event in events)
         self.expected["messages"] = len({(e.task_id, e.hash) for e in events if isinstance(e, Message)})
-        self.batches = []
+        self.batches, self.in_bulk = [], list(pack(events))
         for n, events in enumerate(slices):
             self.batches += pack(events)
             if n % 25 == 7:
                 self.batches.append(_undecodable(n))
+                self.in_bulk.append(_undecodable(n))
                 self.expected["dead_letters"] += 2
 
 

@@ -18,7 +18,7 @@ from turnprint_infra.child import Child, turnprint_command
 from turnprint_schemas.connection import StoreError
 from turnprint_schemas.settings.server import TopicSettings
 
-BATCHES_PER_FAULT = 5  # kept back, so that the last faults also meet a load after long outages
+BATCHES_PER_FAULT = 2  # kept back, so that the last faults also meet a load after long outages
 # Scores are left out: their last digits depend on which texts shared a forward pass.
 VIEWS = {
     "calls": "SELECT * EXCEPT stored FROM calls",
@@ -52,7 +52,7 @@ def differences(found, wanted):
 
 def undisturbed(load, home, guard, patience=300):
     with Up(home, *([] if guard else ["--no-guard"])) as up:
-        Sender(load.batches, up, pause=0).run()
+        Sender(load.in_bulk, up, pause=0).run()
         if guard:
             unscored = "SELECT count() FROM messages WHERE role = 'user' AND (task_id, hash) NOT IN"
             eventually(lambda: up.rows(f"{unscored} (SELECT task_id, hash FROM guard_scores)") == [(0,)], patience)
@@ -169,7 +169,7 @@ def disturbed(load, wanted, home, *, seed, kafka, guard, outage, can_fill=False,
         kinds = faults.available(guard, can_fill)
         # Each kind at least once, and then more kills: one fault for every 4 s of load, at seeded points in it.
         kills = [name for name in kinds if name.startswith("kill -9 the")]
-        plan = [*kinds, *chance.choices(kills, k=max(0, len(load.batches) // 40 - len(kinds)))]
+        plan = [*kinds, *chance.choices(kills, k=max(0, load.seconds // 4 - len(kinds)))]
         chance.shuffle(plan)
         points = sorted(chance.sample(range(3, len(load.batches) - BATCHES_PER_FAULT * len(plan)), len(plan)))
         sender.held_back = BATCHES_PER_FAULT * len(plan)
@@ -181,7 +181,7 @@ def disturbed(load, wanted, home, *, seed, kafka, guard, outage, can_fill=False,
                 sender.held_back -= BATCHES_PER_FAULT
                 kinds[name]()
                 struck[name] += 1
-            eventually(lambda: not sender.is_alive(), patience + len(load.batches) / 10, lambda: up.output)
+            eventually(lambda: not sender.is_alive(), patience + load.seconds, lambda: up.output)
             deadline = time.monotonic() + patience
             while (found := contents(up)) != wanted and time.monotonic() < deadline:
                 time.sleep(2)

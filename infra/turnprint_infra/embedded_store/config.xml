@@ -2,6 +2,7 @@
   <timezone>UTC</timezone>
   <!-- The store shares a laptop with other work. -->
   <max_server_memory_usage_to_ram_ratio>0.6</max_server_memory_usage_to_ram_ratio>
+  <memory_worker_period_ms>500</memory_worker_period_ms>
   <mark_cache_size>134217728</mark_cache_size>
   <index_mark_cache_size>67108864</index_mark_cache_size>
   <primary_index_cache_size>134217728</primary_index_cache_size>
@@ -20,5 +21,11 @@
     <max_cleanup_delay_period>20</max_cleanup_delay_period>
     <!-- After a power cut, parts that never reached the disk are set aside, and the store still starts. -->
     <max_suspicious_broken_parts>10000</max_suspicious_broken_parts>
+    <!-- Merging is the store's main cost: do it in larger steps, and without trying codecs or keeping statistics. -->
+    <merge_selector_small_parts_min_count>12</merge_selector_small_parts_min_count>
+    <merge_selector_small_parts_threshold>67108864</merge_selector_small_parts_threshold>
+    <merge_selector_small_parts_max_age>120</merge_selector_small_parts_max_age>
+    <enable_adaptive_codec_selection>0</enable_adaptive_codec_selection>
+    <auto_statistics_types></auto_statistics_types>
   </merge_tree>
 </clickhouse>

@@ -121,7 +121,7 @@ def _abandon(statement: Statement, step: "Future[tuple[bytes, bool]]", pieces: A
 def _password(request: web.Request) -> str:
     authorization = request.headers.get("Authorization", "")
     with suppress(ValueError):
-        return BasicAuth.decode(authorization).password
+        return str(BasicAuth.decode(authorization).password)
     return (
         request.headers.get("X-ClickHouse-Key")
         or request.query.get("password")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from chdb import _chdb
 from clickhouse_connect.driver.binding import format_str, quote_identifier
 
 MAX_UNSTREAMED_RESULT_BYTES = 2**30
@@ -64,7 +63,7 @@ class Statement:
         kind = self._connection.classify_query(self._text)
         if kind["statement_count"] > 1:
             raise RuntimeError("Code: 62. DB::Exception: Multi-statements are not allowed. (SYNTAX_ERROR)")
-        self._reads_only = kind["query_class"] == _chdb.query_class.READ_ONLY
+        self._reads_only = kind["query_class"].name == "READ_ONLY"
         if self._reads_only and self._can_stream():
             self._apply_settings()
             stream = self._connection.send_query(self._text, self._format, params=self._parameters)

@@ -22,7 +22,7 @@ class Metrics:
         Gauge("turnprint_waiting_bytes", "Size of waiting requests.", registry=registry).set_function(waiting_bytes)
 
     def count(self, events: Sequence[Event]) -> None:
-        for kind, count in Tally(map(type, events)).items():
-            self._events.labels(kind.__struct_config__.tag).inc(count)
-            if kind is Loss:
+        for kind, count in Tally(event.__struct_config__.tag for event in events).items():
+            self._events.labels(kind).inc(count)
+            if kind == "loss":
                 self._lost.inc(sum(event.count for event in events if isinstance(event, Loss)))
