@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
 .PHONY: setup demo test lint constraints
 

@@ -3,6 +3,7 @@
 It is one zstd frame of JSON Lines.
 """
 
+import io
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -17,7 +18,9 @@ Event = Call | Message | Overflow | Task | Decision | Loss | Stage | QueueSample
 EVENTS_TOPIC = "turnprint.events"
 STAGES_TOPIC = "turnprint.stages"
 MAX_BATCH_BYTES = 900_000  # before compression, so that any batch fits a Kafka record
+MAX_RECORD_BYTES = 1_040_000  # what a broker takes by default, less the record's own header
 MAX_UNPACKED_BYTES = 16 * 2**20
+MAX_DEAD_LETTERS = 10_000  # from one batch
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
@@ -53,13 +56,17 @@ def unpack(batch: bytes) -> tuple[list[Event], list[DeadLetter]]:
         lines = zstandard.decompress(batch, max_output_size=MAX_UNPACKED_BYTES)
     except zstandard.ZstdError as error:
         return [], [DeadLetter(f"not a zstd frame: {error}", batch)]
-    events, dead = [], []
-    for line in lines.split(b"\n"):
+    events: list[Event] = []
+    dead: list[DeadLetter] = []
+    reader = io.BytesIO(lines)
+    for line in reader:
         try:
-            if line:
+            if line != b"\n":
                 events.append(_decoder.decode(line))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            dead.append(DeadLetter(str(error), line))
+            dead.append(DeadLetter(str(error), line.rstrip(b"\n")))
+            if len(dead) == MAX_DEAD_LETTERS and (rest := reader.read()):
+                dead.append(DeadLetter(f"the rest of a batch with {MAX_DEAD_LETTERS:,} broken events", rest))
     return events, dead
 
 

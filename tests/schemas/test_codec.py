@@ -2,7 +2,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turnprint_schemas.codec import MAX_UNPACKED_BYTES, pack, unpack
+from turnprint_schemas.codec import MAX_DEAD_LETTERS, MAX_UNPACKED_BYTES, pack, unpack
 from turnprint_schemas.events import Task
 
 texts = st.text(st.characters(codec="utf-8"), min_size=1)
@@ -26,3 +26,9 @@ def test_a_batch_that_is_no_frame_or_unpacks_too_far_is_one_dead_letter():
     for batch in (b"", b"plain text", zstandard.compress(b" " * (MAX_UNPACKED_BYTES + 1))):
         events, [letter] = unpack(batch)
         assert (events, letter.payload) == ([], batch)
+
+
+def test_a_batch_of_nothing_but_junk_is_kept_in_few_dead_letters():
+    _, dead = unpack(zstandard.compress(b"x\n" * 1_000_000))
+    assert len(dead) == MAX_DEAD_LETTERS + 1
+    assert sum(letter.payload.count(b"x") for letter in dead) == 1_000_000

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import NamedTuple
 
 from turnprint_processors import prices
 from turnprint_processors.history.comparison import Comparison
@@ -15,6 +16,13 @@ _MIN_LOST_TOKENS = 256  # caches work in blocks, so a little is always read agai
 _PREFIX_ORDER = ("tools_changed", "system_changed")
 
 
+class _Reason(NamedTuple):
+    where: str  # the prefix first differs
+    cause: str
+    avoidable: bool = True
+    rewrite: Finding | None = None
+
+
 def find_cache_miss(comparison: Comparison, rewrites: list[Finding]) -> Iterator[Finding]:
     call, parent = comparison.node.call, comparison.parent.call
     if not call.usage or not parent.usage or parent.cache_ttl is None or call.cache_ttl is None:
@@ -25,10 +33,11 @@ def find_cache_miss(comparison: Comparison, rewrites: list[Finding]) -> Iterator
     lost = min(cached, _resent_tokens(comparison, call.usage)) - call.usage.cache_read
     if lost < _MIN_LOST_TOKENS or (money := cost_of_miss(call, lost)) == 0:
         return
-    where, cause, avoidable = reason
-    what = f"paid for {lost:,} cached tokens again ({dollars(money)}): {where}"
-    severity: Severity = "warning" if avoidable and lost >= MIN_CACHED_TOKENS else "info"
-    yield Finding("cache_miss", severity, what, f"Cache lost: {cause}", tokens=lost, cost=money)
+    what = f"paid for {lost:,} cached tokens again ({dollars(money)}): {reason.where}"
+    severity: Severity = "warning" if reason.avoidable and lost >= MIN_CACHED_TOKENS else "info"
+    yield Finding(
+        "cache_miss", severity, what, f"Cache lost: {reason.cause}", caused_by=reason.rewrite, tokens=lost, cost=money
+    )
 
 
 def cost_of_miss(call: Call, tokens: int) -> float | None:
@@ -65,26 +74,26 @@ def _resent_tokens(comparison: Comparison, usage: Usage) -> int:
     return round(usage.input * (1 - new / max(1, whole)))
 
 
-def _reason(comparison: Comparison, rewrites: list[Finding]) -> tuple[str, str, bool] | None:
-    """Where the prefix first differs, the cause, and whether the program could have avoided it."""
+def _reason(comparison: Comparison, rewrites: list[Finding]) -> _Reason | None:
     call, parent = comparison.node.call, comparison.parent.call
     if call.model != parent.model:
-        return f"the model changed from {parent.model} to {call.model}", "the model changes", False
+        return _Reason(f"the model changed from {parent.model} to {call.model}", "the model changes", avoidable=False)
     # With a missing call, or an expired cache, a change in the prefix may have cost nothing.
     idle = call.time - parent.time
     if not comparison.certain:
         return None
     if parent.cache_ttl and idle > parent.cache_ttl and call.usage and not call.usage.cache_read:
-        return f"the cache had expired, {timedelta(seconds=round(idle))} after the call before", "it expires", False
+        where = f"the cache had expired, {timedelta(seconds=round(idle))} after the call before"
+        return _Reason(where, "it expires", avoidable=False)
     if first := min((finding for finding in rewrites if _position(finding)), key=_position, default=None):
         place = {"tools_changed": "the tools", "system_changed": "the system prompt"}.get(first.kind)
         where = f"its prefix first differs in {place or f'message {_position(first)[1]}'}, where it {first.what}"
-        return where, first.cause[0].lower() + first.cause[1:], True
+        return _Reason(where, first.cause[0].lower() + first.cause[1:], rewrite=first)
     names = sorted(
         name for name in call.settings | parent.settings if call.settings.get(name) != parent.settings.get(name)
     )
     if names:
-        return f"its setting {listing(names)} changed", f"the setting {listing(names)} changes", True
+        return _Reason(f"its setting {listing(names)} changed", f"the setting {listing(names)} changes")
     return None
 
 

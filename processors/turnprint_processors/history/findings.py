@@ -18,7 +18,7 @@ class Finding(msgspec.Struct):
     what: str  # follows "Call 7 ", and has no full stop
     cause: str  # without recorded text or numbers, since occurrences are grouped by it
     changes: list[Change] = []
-    passage: str = ""
+    caused_by: "Finding | None" = None  # whose layer is to blame for this one too
     tokens: int = 0
     cost: float | None = None
 

@@ -134,7 +134,7 @@ class TaskJudge:
     def _incident(self, finding: Finding, node: Node) -> Incident:
         call, parent = node.call, node.parent
         layers = call.layers or (parent.call.layers if parent and parent.failed else [])
-        layer = blame(finding, layers, parent.call.layers if parent else [], self._messages)
+        layer = blame(finding.caused_by or finding, layers, parent.call.layers if parent else [], self._messages)
         # A block that held the rewrite itself has no excuse left for the call after it.
         is_spent = call.after_expected and parent is not None and parent.call.id in self._excused
         expected = "" if is_spent or finding.kind == "loop" else call.expected
@@ -159,7 +159,6 @@ class TaskJudge:
             layer=layer.name if layer else "",
             site=call.site,
             expected=expected,
-            passage=finding.passage,
             tokens=finding.tokens,
             cost=finding.cost,
         )
