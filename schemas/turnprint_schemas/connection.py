@@ -1,6 +1,7 @@
 """One kind of client for the embedded store and for a server."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,9 +44,9 @@ def connect(settings: StoreSettings, **options: Any) -> Client:
         "compress": False if local else "zstd",
         "autogenerate_session_id": False,
         "show_clickhouse_errors": "scrub",
-        "ca_cert": settings.clickhouse_ca_file or None,
-        "client_cert": settings.clickhouse_cert_file or None,
-        "client_cert_key": settings.clickhouse_key_file or None,
+        "ca_cert": _file(settings, "clickhouse_ca_file"),
+        "client_cert": _file(settings, "clickhouse_cert_file"),
+        "client_cert_key": _file(settings, "clickhouse_key_file"),
         "username": unquote(url.username or "default"),
         "tls_mode": "strict" if url.password else None,  # without a password, a client certificate is the login
     }
@@ -82,7 +83,8 @@ def _address(settings: StoreSettings) -> SplitResult:
         raise StoreError("no store is running: start `turnprint up`, or name a server with --clickhouse URL")
     try:
         url = urlsplit(text)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.fragment:
+        in_password = "@" in url.path + url.query + url.fragment  # its start would be taken for the port
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not in_password:
             return url
     except ValueError:
         pass
@@ -90,6 +92,13 @@ def _address(settings: StoreSettings) -> SplitResult:
         "bad setting clickhouse (TURNPRINT_CLICKHOUSE): expected http[s]://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with ClickHouse's HTTP port, and any / ? # in the password percent-encoded"
     )
+
+
+def _file(settings: StoreSettings, name: str) -> str | None:
+    path: str = getattr(settings, name)
+    if path and not os.access(path, os.R_OK):
+        raise SettingsError(f"bad setting {name} (TURNPRINT_{name.upper()}): cannot read {path}")
+    return path or None
 
 
 def _is_loopback(host: str) -> bool:

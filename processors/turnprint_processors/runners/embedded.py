@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from turnprint_processors.processor import TICK_SECONDS, Processor
+from turnprint_processors.runners.garbage import collect_rarely
 from turnprint_processors.store import Store
 from turnprint_schemas.codec import Event
 from turnprint_schemas.connection import StoreError
@@ -16,9 +17,10 @@ from turnprint_schemas.settings.store import StoreSettings
 
 log = logging.getLogger(__name__)
 
-# A write costs the same few inserts however little it holds, so it waits for senders that are about to join it.
-GATHER_SECONDS = 0.005
-MAX_GATHER_SECONDS = 0.1
+# A write costs the same few statements however little it holds. So it waits, this long at most, for as many senders
+# as there were last time; a lone sender never waits.
+GATHER_SECONDS = 0.3
+MAX_GATHERED_EVENTS = 20_000
 
 
 @dataclass
@@ -37,6 +39,7 @@ class EmbeddedRunner:
         self._gathering = _Batch()
         self._work = asyncio.Event()
         self._closing = False
+        self._senders = 1
 
     @property
     def waiting(self) -> int:
@@ -46,6 +49,7 @@ class EmbeddedRunner:
         """Raises StoreError when the store cannot be reached or used."""
         self._store = await asyncio.to_thread(Store.open, self._settings)
         self._processor = Processor(self._store)
+        collect_rarely()
         self._loop = asyncio.create_task(self._run())
         self.healthy = True
 
@@ -73,23 +77,22 @@ class EmbeddedRunner:
     async def _run(self) -> None:
         ticked = time.monotonic()
         while self._gathering.requests or not self._closing:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._work.wait(), TICK_SECONDS)
-            if self._gathering.requests:
-                await self._gather()
+            if await self._gathered(1, TICK_SECONDS):
+                await self._gathered(self._senders, GATHER_SECONDS)
             batch, self._gathering = self._gathering, _Batch()
-            if not self._closing:
-                self._work.clear()
             if is_due := time.monotonic() - ticked >= TICK_SECONDS:
                 ticked = time.monotonic()
             await asyncio.to_thread(self._write, batch, is_due)
+            self._senders = batch.requests + self._gathering.requests
             batch.done.set()
 
-    async def _gather(self) -> None:
-        deadline = time.monotonic() + MAX_GATHER_SECONDS
-        requests = 0
-        while requests < (requests := self._gathering.requests) and time.monotonic() < deadline:
-            await asyncio.sleep(GATHER_SECONDS)
+    async def _gathered(self, requests: int, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._gathering.requests < requests and self.waiting < MAX_GATHERED_EVENTS and not self._closing:
+                    self._work.clear()
+                    await self._work.wait()
+        return self._gathering.requests > 0
 
     def _write(self, batch: _Batch, tick: bool) -> None:
         try:

@@ -34,7 +34,10 @@ def incident_row(incident: Incident, source: str) -> bytes:
 def incident_repairs(stored: Mapping[str, Incident], standing: Mapping[str, Incident], source: str) -> list[bytes]:
     """The rows that turn the stored incidents, by id, into the standing ones."""
     gone = [replace(old, state="withdrawn") for id, old in stored.items() if id not in standing]
-    return [incident_row(it, source) for it in gone + [new for id, new in standing.items() if stored.get(id) != new]]
+    changed = [new for id, new in standing.items() if stored.get(id) != new]
+    # What was found in text that has expired since cannot be found as well again.
+    expired = {(old.task_id, old.event_id) for old in stored.values() if not old.summary}
+    return [incident_row(it, source) for it in gone + changed if (it.task_id, it.event_id) not in expired]
 
 
 def dead_letter_row(letter: DeadLetter) -> bytes:

@@ -39,7 +39,8 @@ def suspects_query(condition: str, columns: str = "*") -> str:
 
 def withdrawals(earlier: Iterable[Sighting], standing: Iterable[Sighting]) -> list[StoredSighting]:
     kept = set(map(_identity, standing))
-    return [StoredSighting(**{**asdict(it), "withdrawn": True}) for it in earlier if _identity(it) not in kept]
+    gone = (sighting for sighting in earlier if sighting.detail and _identity(sighting) not in kept)  # nor expired
+    return [StoredSighting(**{**asdict(sighting), "withdrawn": True}) for sighting in gone]
 
 
 class Sweep:
@@ -86,7 +87,8 @@ class Sweep:
 
     def _incidents(self, suspects: list[Sighting], earliest: list[Sighting]) -> list[Incident]:
         calls = set(map(_call, suspects))
-        sightings = list({_identity(sighting): sighting for sighting in (*earliest, *suspects)}.values())
+        standing = (suspect for suspect in suspects if not isinstance(suspect, StoredSighting))
+        sightings = list({_identity(sighting): sighting for sighting in (*earliest, *standing)}.values())
         try:
             incidents = judge_sightings(sightings)
         except Exception:

@@ -5,12 +5,13 @@
 -- and makes the first write win. Text retention empties the columns whose comment is 'text'.
 --
 -- Tables that are read by task have small granules, because a worker looks up hundreds of tasks at a time.
+-- Their parts stay in one file for longer than usual, and bulky columns name the quickest codec: both save CPU.
 
 CREATE TABLE IF NOT EXISTS call_rows (
     task_id String,
     id String,
     time Float64,
-    history String,
+    history String CODEC(LZ4),
     format LowCardinality(String),
     fingerprint String,
     seq UInt64,
@@ -47,7 +48,7 @@ CREATE TABLE IF NOT EXISTS call_rows (
     stored DateTime64(9, 'UTC') DEFAULT now64(9),
     INDEX by_fingerprint fingerprint TYPE bloom_filter(0.001) GRANULARITY 16
 ) ENGINE = ReplacingMergeTree(stored) ORDER BY (task_id, id)
-SETTINGS index_granularity = 256, min_compress_block_size = 8192;
+SETTINGS index_granularity = 256, min_compress_block_size = 8192, min_bytes_for_wide_part = 134217728;
 
 -- The calls again, narrow and in order of time. A sum kept on insert would count a redelivered call twice.
 CREATE TABLE IF NOT EXISTS call_log_rows (
@@ -81,14 +82,14 @@ CREATE TABLE IF NOT EXISTS message_rows (
     meaning String,
     role LowCardinality(String),
     blocks Array(Tuple(kind String, digest String, size UInt64, name String, call_id String, signature String)),
-    texts Array(String) COMMENT 'text',
+    texts Array(String) COMMENT 'text' CODEC(LZ4),
     time Float64,
     event_id String,
     masked Array(String),
     stored DateTime64(9, 'UTC') DEFAULT now64(9),
     INDEX by_stored stored TYPE minmax GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(stored) ORDER BY (task_id, hash)
-SETTINGS index_granularity = 256, min_compress_block_size = 8192;
+SETTINGS index_granularity = 256, min_compress_block_size = 8192, min_bytes_for_wide_part = 134217728;
 
 CREATE TABLE IF NOT EXISTS overflow_rows (
     task_id String,
@@ -169,7 +170,7 @@ CREATE TABLE IF NOT EXISTS stage_rows (
     precedence UInt64 DEFAULT bitXor(toUInt64(toUnixTimestamp64Nano(stored)), if(finished, 0xFFFFFFFFFFFFFFFF, 0x7FFFFFFFFFFFFFFF)),
     INDEX by_stored stored TYPE minmax GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(precedence) ORDER BY (task_id, id)
-SETTINGS index_granularity = 256, min_compress_block_size = 8192;
+SETTINGS index_granularity = 256, min_compress_block_size = 8192, min_bytes_for_wide_part = 134217728;
 
 -- The runs again, narrow and in order of time.
 CREATE TABLE IF NOT EXISTS stage_log_rows (
