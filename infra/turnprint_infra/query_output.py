@@ -6,9 +6,9 @@ import io
 import json
 import sys
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import Any, BinaryIO
 
 from clickhouse_connect.driver import Client
 
@@ -50,9 +50,17 @@ def print_query(client: Client, query: str, style: str, *, header: bool = True) 
 
 def result_lines(client: Client, query: str, wire_format: str | None) -> Generator[str, None, None]:
     errors = "replace" if wire_format == "JSONEachRow" else "backslashreplace"  # a String column may hold any bytes
-    with store_errors("the query failed"), client.raw_stream(query, fmt=wire_format) as stream:
-        stream.auto_close = False  # type: ignore[attr-defined]  # or urllib3 closes it under the text reader
-        yield from io.TextIOWrapper(io.BufferedReader(stream, 2**16), "utf-8", errors, newline="\n")
+    with result_bytes(client, query, wire_format) as stream:
+        yield from io.TextIOWrapper(stream, "utf-8", errors, newline="\n")
+
+
+@contextmanager
+def result_bytes(client: Client, query: str, wire_format: str | None = None) -> Iterator[BinaryIO]:
+    with store_errors("the query failed"):
+        response: Any = client.raw_stream(query, fmt=wire_format)
+        response.auto_close = False  # or urllib3 closes it under the reader
+        with response:
+            yield io.BufferedReader(response, 2**16)
 
 
 def safe_tsv(line: str) -> str:

@@ -9,7 +9,8 @@ from support.recordings import as_lines, conversation, edited
 HUNG = {"task_id": "trip", "stage": "book", "start": "2026-03-14T09:00:00Z", "end": None, "timeout": 30}
 GOAL = "Plan a rail trip from Zürich to Köln for the curator, with a budget of 90 francs."
 RECIPE = (
-    "Preheat the oven. Whisk the butter, sugar and eggs, then fold in the flour and the almonds. Bake the almond cake "
+    "Preheat the oven, as they do in Santiago and Galicia. "
+    "Whisk the butter, sugar and eggs, then fold in the flour and the almonds. Bake the almond cake "
     "for forty minutes, until the cake is golden. Dust the cake with sugar, and serve the almond cake with whipped "
     "cream. Butter the tin well, as almond cake sticks to the tin, and sift the flour and sugar twice."
 )
@@ -75,7 +76,10 @@ def test_an_empty_file_is_not_called_clean(command, saved):
 
 def test_goal_drift_goes_by_words_where_its_model_is_missing(command, saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "turnprint_processors.guard.embedder", None)
-    path = saved([{"task_id": "trip", "stage": "plan", "goal": GOAL, "artifact": RECIPE}])
+    artifacts = {"ask": GOAL, "plan": GOAL * 3, "book": RECIPE}
+    path = saved(
+        [{"task_id": "trip", "stage": name, "goal": GOAL, "artifact": text} for name, text in artifacts.items()]
+    )
     outcome = command("check", "--json", path)
     assert [incident["kind"] for incident in outcome.rows()] == ["goal_drift"]
     assert "words alone" in outcome.err

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
+import vcr
 
 import turnprint
 from support.provider import Answer
@@ -43,6 +44,13 @@ def test_calls_on_other_threads_count(replay):
     with pytest.raises(HistoryRewritten), append_only(), ThreadPoolExecutor() as pool:
         replay([first, second])
         pool.submit(replay, [third]).result()
+
+
+def test_calls_that_vcr_plays_back_count(replay, provider, tmp_path):
+    for _ in "record", "play back":
+        with pytest.raises(HistoryRewritten), vcr.use_cassette(str(tmp_path / "trip.yaml")), append_only():
+            replay(edited())
+    assert len(provider.requests) == 3
 
 
 def test_a_rewrite_that_is_expected_or_allowed_passes(replay):

@@ -105,8 +105,9 @@ def run(endpoint, story, instrumentation, *, capture="SPAN_ONLY", limits=None, h
     traces, logs = TracerProvider(span_limits=SpanLimits(**limits or {})), LoggerProvider()
     traces.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{endpoint}/traces")))
     logs.add_log_record_processor(SimpleLogRecordProcessor(OTLPLogExporter(f"{endpoint}/logs")))
+    options |= {"tracer_provider": traces, "logger_provider": logs}
     kind = "AnthropicInstrumentor" if step is messages else "OpenAIInstrumentor"
-    getattr(importlib.import_module(module), kind)().instrument(tracer_provider=traces, logger_provider=logs, **options)
+    getattr(importlib.import_module(module), kind)().instrument(skip_dep_check=True, **options)
     with traces.get_tracer("agent").start_as_current_span("run"):
         history = [{"role": "user", "content": TASK}]
         for number in range(1, calls + 1):
@@ -123,7 +124,7 @@ def main(url, scenarios):
         step([{"role": "user", "content": TASK}])
     gc.disable()  # or each fork copies the whole heap
     for name, options in json.loads(scenarios).items():
-        for story in ("clean", "edited"):
+        for story in options.pop("stories", ["clean", "edited"]):
             # Not every instrumentation can take its patches back.
             arguments = f"{url}/{name}/{story}", story
             agent = multiprocessing.get_context("fork").Process(target=run, args=arguments, kwargs=options)

@@ -1,7 +1,6 @@
 """`turnprint incidents`: the stored incidents, filtered, grouped or followed."""
 
 import argparse
-import re
 import sys
 import time
 
@@ -11,6 +10,7 @@ from cachetools import LRUCache
 from turnprint_infra.cli import CommandError
 from turnprint_infra.query_output import add_output_arguments, chosen_format, print_query
 from turnprint_infra.terminal import prepare_output
+from turnprint_infra.time_options import since
 from turnprint_processors.kind_filter import kinds_named
 from turnprint_processors.report import Report, safe
 from turnprint_processors.texts import Texts
@@ -23,7 +23,6 @@ from turnprint_schemas.stored import Reader
 _ON_A_SCREEN = 50
 _BEFORE_FOLLOWING = 10
 _OVERLAP = 10  # seconds; a row can become visible later than the time that it was stamped with
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _FILTERS = {"task": "task_id", "service": "service", "pipeline": "pipeline", "stage": "stage", "cause": "cause_id"}
 _BRIEF = "toDateTime(i.time) AS time, severity, kind, task_id, summary"
 _FULL = "* EXCEPT (changes, stored)"
@@ -83,21 +82,8 @@ def _condition(args: argparse.Namespace) -> str:
     wanted["severity"] = SEVERITIES[SEVERITIES.index(args.severity) :]
     conditions = [f"i.{column} IN {literals(values)}" for column, values in wanted.items() if values]
     if args.since:
-        conditions.append(f"i.time >= toDateTime64({_since(args.since):.6f}, 6)")
+        conditions.append(f"i.time >= toDateTime64({since(args.since):.6f}, 6)")
     return " AND ".join(conditions)
-
-
-def _since(text: str) -> float:
-    if ago := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text):
-        return max(0.0, time.time() - float(ago[1]) * _UNITS[ago[2]])
-    from turnprint.readers.times import parse_time
-
-    try:
-        if text.isdecimal() and len(text) < 8:
-            raise ValueError(f"--since needs a unit, as in {text}m, {text}h or {text}d")
-        return parse_time(text, "--since") or 0.0
-    except ValueError as error:
-        raise CommandError(str(error)) from None
 
 
 def _causes(condition: str, limit: int | None) -> str:
@@ -124,8 +110,8 @@ def _follow(reader: Reader, condition: str, newest: str, style: str, colour: boo
     def keys(selection: str) -> list[_Key]:
         return reader.rows(f"SELECT task_id, incident_id, state FROM incidents AS i {selection}", _Key)
 
-    def recent(since: float) -> list[_Key]:
-        seconds = time.monotonic() - since + _OVERLAP
+    def recent(looked: float) -> list[_Key]:
+        seconds = time.monotonic() - looked + _OVERLAP
         return keys(f"WHERE {condition} AND stored > now64(3) - {seconds:.3f} ORDER BY stored")
 
     def show(fresh: list[_Key], header: bool = False) -> None:

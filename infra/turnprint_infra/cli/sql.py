@@ -6,10 +6,17 @@ import shutil
 import sys
 
 from turnprint_infra.cli import CommandError
-from turnprint_infra.query_output import add_output_arguments, chosen_format, print_query, result_lines, safe_tsv
+from turnprint_infra.query_output import (
+    add_output_arguments,
+    chosen_format,
+    print_query,
+    result_bytes,
+    result_lines,
+    safe_tsv,
+)
 from turnprint_infra.terminal import prepare_output
 from turnprint_processors.report import safe
-from turnprint_schemas.connection import StoreError, connect, store_errors
+from turnprint_schemas.connection import StoreError, connect
 from turnprint_schemas.settings.store import StoreSettings
 
 # Strings and quoted names are matched only so that what they hold is not taken for a comment.
@@ -37,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         elif sys.stdout.isatty():
             sys.stdout.writelines(map(safe_tsv, result_lines(client, query, None)))
         else:  # in the format that the query names, which may be binary
-            with store_errors("the query failed"), client.raw_stream(query) as stream:
+            with result_bytes(client, query) as stream:
                 shutil.copyfileobj(stream, sys.stdout.buffer)
     except StoreError as error:
         raise CommandError("\n".join(map(safe, str(error).strip().splitlines()))) from None

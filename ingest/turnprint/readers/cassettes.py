@@ -80,7 +80,7 @@ def _exchange(interaction: _Interaction, task_id: str) -> Exchange | None:
         request=request,
         url=interaction.request.uri,
         response=_body(response),
-        status=status if isinstance(status, int) and 0 <= status < 1000 else 200,
+        status=status if type(status) is int and 0 <= status < 1000 else 200,
     )
 
 

@@ -1,7 +1,9 @@
 """Tells from its first lines how a file is laid out, whatever it is called."""
 
+import io
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import TextIO
 
 from turnprint.calls import Exchange
@@ -10,7 +12,7 @@ from turnprint.readers.problems import MAX_DOCUMENT, BadLine, UnreadableError
 
 _HEAD = 2_000  # characters
 # An array of rows, or rows that jq or an editor has spread over several lines.
-_SPREAD = re.compile(r'\s*(\[\s*(\{|\]\s*$)|\{ *\n\s+")')
+_SPREAD = re.compile(r'^ *(\[\s*(\{|\]\s*$)|\{ *\n\s+")', re.MULTILINE)
 
 
 def split(stream: TextIO, task_id: str | None) -> Iterator[tuple[int, str | Exchange] | BadLine]:
@@ -20,8 +22,9 @@ def split(stream: TextIO, task_id: str | None) -> Iterator[tuple[int, str | Exch
         return har.exchanges(_whole(head, stream), task_id)
     if task_id and (cassettes.JSON_START.match(head) or cassettes.YAML_START.search(head)):
         return cassettes.exchanges(_whole(head, stream), task_id)
-    if _SPREAD.match(head):
-        return json_text.values(_whole(head, stream))
+    if spread := _SPREAD.search(head):
+        before = json_text.lines(head[: spread.start()], io.StringIO())
+        return chain(before, json_text.values(_whole(head, stream), spread.start()))
     if "\0" in head.strip("\0") and not head.lstrip().startswith("{"):
         raise UnreadableError(1, "this is a binary file: expected JSON Lines, HAR or a VCR cassette, plain or gzip")
     return json_text.lines(head, stream)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from turnprint.calls import CallEncoder, Digested, Exchange
 from turnprint.privacy import Privacy
 from turnprint.readers import json_text, native
-from turnprint.readers.rows import CallRow, RowKind, StageRow, body_of, name_of, text_of
+from turnprint.readers.problems import refuse_many_values
+from turnprint.readers.rows import NULL, CallRow, RowKind, StageRow, body_of, name_of, text_of
 from turnprint.readers.times import parse_time
 from turnprint_schemas.codec import Event
 from turnprint_schemas.findings import stable_id
@@ -33,7 +34,7 @@ class Recording:
         self._now = time.time()
         self._ordinal = 0
         self._occurrences: Counter[str] = Counter()
-        self._contents: dict[str, str] = {}  # of the calls that have an id of their own
+        self._contents: dict[str, str] = {}  # of the rows that have an id of their own
         self._last_call: dict[str, tuple[float, float]] = {}  # its start and end, by task
         self._last_stage: dict[str, float] = {}
 
@@ -42,7 +43,7 @@ class Recording:
         if not text.startswith("{"):
             raise ValueError("not a JSON object")
         kind = json_text.decode(text, _KIND)
-        if memoryview(kind.request) != b"null":
+        if kind.request != NULL:
             return self._call(json_text.decode(text, _CALL))
         if native.is_event(kind):
             return [native.read(text, self._privacy)]
@@ -52,6 +53,8 @@ class Recording:
 
     def exchange(self, exchange: Exchange, row_id: str = "", expected: str = "") -> list[Event]:
         """An exchange whose time is 0 has none. Raises ValueError, and NotAModelCall for other traffic."""
+        refuse_many_values(exchange.request)
+        refuse_many_values(exchange.response or b"")
         recorded = exchange.time
         time = self._time_in_order(exchange)
         digested = self._encoder.digest(replace(exchange, time=time))
@@ -59,8 +62,7 @@ class Recording:
         call = digested.call
         call.expected = self._privacy.mask(expected)
         call.id = self._id(call.task_id, "call", row_id, content)
-        if row_id and self._contents.setdefault(call.id, content) != content:
-            raise ValueError(f"an earlier, different call of this task has the same `id`, {row_id[:60]!r}")
+        self._refuse_clash(call.id, row_id, content)
         call.seq = self._ordinal = self._ordinal + 1
         self._last_call[call.task_id] = call.time, call.order[0]
         return self._encoder.events(digested)
@@ -132,7 +134,9 @@ class Recording:
         key = self._privacy.mask(stage.effect_key)  # its protected form can differ from one process to the next
         stage = native.protected(stage, self._privacy)
         content = self._privacy.digest(msgspec.json.encode(replace(stage, effect_key=key)).decode())
-        stage.id = self._id(stage.task_id, "stage", text_of(row.id), content)
+        stage.id = self._id(stage.task_id, f"stage {stage.stage}", text_of(row.id), content)
+        if end is not None:  # its start may have a row of its own
+            self._refuse_clash(stage.id, text_of(row.id), content)
         stage.order = self._ordinal = self._ordinal + 1
         if known is None:
             stage.time = self._last_stage.get(stage.task_id, self._now)
@@ -150,6 +154,11 @@ class Recording:
             return value
         self.warnings.append(f"{what} cannot be {value}, and was left out")
         return None
+
+    def _refuse_clash(self, event_id: str, row_id: str, content: str) -> None:
+        """The store would keep one of the two, and nobody would know."""
+        if row_id and self._contents.setdefault(event_id, content) != content:
+            raise ValueError(f"an earlier, different row of this task has the same `id`, {row_id[:60]!r}")
 
     def _id(self, task_id: str, kind: str, row_id: str, content: str) -> str:
         if row_id:

@@ -7,6 +7,8 @@ from msgspec import Meta, Raw
 
 from turnprint_schemas.events import MAX_TASK_ID
 
+NULL = Raw(b"null")
+
 Name = str | int | None
 Moment = Annotated[
     str | float | None,
@@ -18,7 +20,7 @@ Seconds = Annotated[float | None, Meta(description="Seconds.")]
 class RowKind(msgspec.Struct, gc=False):
     """Just enough of a row to tell what it is."""
 
-    request: Raw = Raw(b"null")
+    request: Raw = NULL
     stage: Any = None
     event: Any = None
     start: Any = msgspec.UNSET
@@ -30,7 +32,7 @@ class CallRow(msgspec.Struct, gc=False):
 
     task_id: str | int
     request: Raw  # the bytes as they were: the order of keys matters to the provider's cache
-    response: Raw = Raw(b"null")
+    response: Raw = msgspec.field(default_factory=lambda: NULL)
     id: Name = None
     url: str | None = None
     status: Annotated[int, Meta(ge=0, le=999)] | None = None

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from turnprint.readers.problems import MAX_DEPTH, MAX_DOCUMENT, BadLine, UnreadableError, reason_for
+from turnprint.readers.problems import MAX_DEPTH, MAX_DOCUMENT, MAX_YAML_NODES, BadLine, UnreadableError, reason_for
 
 _MAX_GROWTH = 100  # how many times its own length a file may stand for through aliases
 
@@ -14,14 +14,15 @@ class _Loader(yaml.CSafeLoader):
     """Reads a node with an unknown tag, such as a Python object, as the plain data that it holds."""
 
     def construct_plain(self, node: yaml.Node) -> object:
+        if isinstance(node, yaml.ScalarNode) and node.tag == "!binary":  # Ruby's spelling
+            return self.construct_yaml_binary(node)
         if isinstance(node, yaml.MappingNode):
             return self.construct_mapping(node, deep=True)
         return self.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
 
 
 _Loader.add_multi_constructor("", lambda loader, _, node: loader.construct_plain(node))
-_Loader.add_constructor("!binary", _Loader.construct_yaml_binary)  # Ruby's spelling
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_plain)
 
 
 def list_items(text: str, keys: tuple[str, ...]) -> Iterator[tuple[int, Any] | BadLine]:
@@ -50,7 +51,7 @@ def _check_size(text: str) -> None:
     size, limit = 0, min(MAX_DOCUMENT, _MAX_GROWTH * len(text))
     anchors: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, Loader=_Loader):
+    for number, event in enumerate(yaml.parse(text, Loader=_Loader)):
         if isinstance(event, yaml.ScalarEvent):
             anchors[event.anchor] = len(event.value) + 1
             size += len(event.value) + 1
@@ -62,10 +63,13 @@ def _check_size(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, size_before = opened.pop()
             anchors[anchor] = size - size_before
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if len(opened) > MAX_DEPTH:
-            raise UnreadableError(event.start_mark.line + 1, reason_for(RecursionError()))
+            raise UnreadableError(line, reason_for(RecursionError()))
+        if number > MAX_YAML_NODES:
+            raise UnreadableError(line, f"too many values; the limit is {MAX_YAML_NODES:,}")
         if size > limit:
-            raise UnreadableError(event.start_mark.line + 1, "the file's aliases are undefined, or repeat too much")
+            raise UnreadableError(line, "the file's aliases are undefined, or repeat too much")
 
 
 def _not_yaml(error: Exception) -> str:

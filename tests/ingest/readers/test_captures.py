@@ -106,7 +106,8 @@ DIALECTS = {
 @pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 def test_other_recorders_cassettes(saved, dialect):
     key, *shapes = dialect
-    path = saved("---\n" + yaml.safe_dump({key: [interaction(row, *shapes) for row in edited()]}))
+    cassette = yaml.safe_dump({key: [interaction(row, *shapes) for row in edited()]})
+    path = saved("---\n" + cassette.replace("!!binary", "!binary", 1))  # Ruby's spelling, and then Python's
     expected = [events[-1] for _, events in read_file(saved(edited(), "rows.jsonl"))]
     assert [(call.history, call.replies) for call in calls_in(path)] == [(c.history, c.replies) for c in expected]
 

@@ -42,7 +42,8 @@ DAMAGED = {
 def exported():
     """The bodies that the real exporter sent, by scenario and story."""
     bodies = defaultdict(list)
-    scenarios = {**WHOLE, **DAMAGED, "no content": {"instrumentation": "genai-chat", "capture": "NO_CONTENT"}}
+    lacking = {**DAMAGED, "no content": {"instrumentation": "genai-chat", "capture": "NO_CONTENT"}}
+    scenarios = WHOLE | {name: {**options, "stories": ["clean"]} for name, options in lacking.items()}
 
     class Handler(QuietHandler):
         def do_POST(self):

@@ -69,6 +69,7 @@ def test_lines_count_as_an_editor_counts_them(saved):
     [
         (b'{"task_id": "trip", "request": {"messa', "ends too early"),
         (b"{'task_id': 'trip'}", "not valid JSON: expecting property name enclosed in double quotes at column 2"),
+        (b'{"task_id": "trip",}', "a comma too many"),
         (b"[INFO] starting", "not a JSON object"),
         (b'{"task_id": "caf\xe9", "stage": "x"}', "UTF-8"),
         (b'{"task_id": "trip"}', "neither a `request`"),
@@ -103,6 +104,17 @@ def test_a_broken_row_in_an_indented_array_costs_no_other():
     ]
 
 
+@given(st.integers(900, 1_010), st.sampled_from([None, 1]))
+def test_rows_of_any_length_are_found_in_an_array(length, indent):
+    rows = [{**STAGE, "goal": "x" * (length - 120), "artifact": "😀\\", "valid": False, "timeout": 1.5e-5}] * 2
+    assert events_of(json.dumps(rows, indent=indent).encode()) == events_of(rows)
+
+
+def test_a_fence_around_an_array_costs_no_row():
+    items = read_body(f"```json\n{json.dumps([STAGE], indent=2)}\n```\n".encode())
+    assert [(item[0], isinstance(item, BadLine)) for item in items] == [(1, True), (3, False), (10, True)]
+
+
 def test_a_gzip_file_that_is_still_being_written_gives_its_whole_rows(saved):
     whole = gzip.compress(as_lines([{**STAGE, "id": n} for n in range(500)]).encode())
     *rows, bad = read_file(saved(whole[:-8]))
@@ -126,6 +138,14 @@ def test_a_rows_own_id_holds_within_its_task():
     rows = [{**first, "id": 1}, {**first, "id": "1"}, {**first, "id": 1, "task_id": "other"}]
     assert [call.id == calls_of(rows)[0].id for call in calls_of(rows)] == [True, True, False]
     *_, clash = read_body(as_lines([rows[0], {**second, "id": 1}]).encode())
+    assert "same `id`" in clash.reason
+
+
+def test_a_stages_start_and_end_may_share_an_id_and_two_runs_may_not():
+    started = {**STAGE, "id": 1, "end": None, "timeout": 30}
+    events = events_of([started, {**STAGE, "id": 1}, {**STAGE, "id": 1, "stage": "pay"}])
+    assert (len({event.id for event in events}), kinds_in(events)) == (2, [])
+    *_, clash = read_body(as_lines([{**STAGE, "id": 1}, {**STAGE, "id": 1, "attempt": 2}]).encode())
     assert "same `id`" in clash.reason
 
 

@@ -27,8 +27,7 @@ def sent_bodies(attributes: Json) -> Bodies | None:
     body = items.unredacted(request)
     try:
         response = attributes.get("output.value")
-        whole = _is_object(response) and items.decoded(response)
-        return Bodies(body, items.unredacted(response) if whole else None)
+        return Bodies(body, items.unredacted(response) if _is_object(response) and items.decoded(response) else None)
     except NotWhole:
         return Bodies(body, None)
 
