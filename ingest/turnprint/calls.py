@@ -200,7 +200,7 @@ class CallEncoder:
             if known is None:
                 raw = elements[index]
                 found[index] = parsed = cache.get(keys[index]) or self._parse_new(raw, read)
-                cache.put(keys[index], parsed, weight=2 * len(raw) + 500)
+                cache.put(keys[index], parsed, weight=2 * len(raw) + 1000)
         return keys, found  # type: ignore[return-value]
 
     def _parse_new(self, raw: msgspec.Raw, read: Callable[[Any], Turn]) -> _Parsed:

@@ -27,6 +27,7 @@ NOWHERE = Scope()
 _scope: ContextVar[Scope] = ContextVar("turnprint.scope", default=NOWHERE)
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_MODEL_CLIENTS = ("openai", "anthropic", "genai", "bedrock", "litellm", "mistralai", "groq")
 _LENDERS = ("contextlib", "_pytest", "pytest_")  # their generators exist to lend a scope to other code
 
 
@@ -92,8 +93,17 @@ def current_task_id() -> str:
 
 def trace_id() -> str:
     get_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
-    number = get_span().get_span_context().trace_id if get_span else 0
-    return f"{number:032x}" if number else ""
+    if get_span is None or not (number := (span := get_span()).get_span_context().trace_id):
+        return ""
+    return "" if _is_one_call(span) else f"{number:032x}"
+
+
+def _is_one_call(span: Any) -> bool:
+    """Where no trace is active, a client's instrumentation begins one for each call. That is no task."""
+    if getattr(span, "parent", True) is not None:
+        return False
+    library = getattr(getattr(span, "instrumentation_scope", None), "name", "")
+    return span.kind.name == "CLIENT" or library.endswith(_MODEL_CLIENTS)
 
 
 def enter(scope: Scope, frame: FrameType | None = None) -> Callable[[], None]:

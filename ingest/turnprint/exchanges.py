@@ -1,5 +1,6 @@
 """Turns a finished recording into what the call encoder takes. Runs in the background."""
 
+import functools
 import importlib
 import re
 import zlib
@@ -20,23 +21,28 @@ def to_exchange(recording: Recording) -> Exchange:
     request = recording.request or b""
     if isinstance(request, str):
         request = request.encode(errors="replace")
-    url = urlsplit(str(recording.url))
     return Exchange(
         id=recording.id,
         task_id=recording.task_id,
         time=recording.time,
         request=_decompress(request, recording.request_encoding),
-        url=url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="").geturl(),
+        url=_without_credentials(str(recording.url)),
         response=_reply(recording),
         status=recording.status,
         latency=recording.last_byte - recording.started if recording.started else None,
-        error=encodable(_QUERY_OR_HEADER.sub("", recording.error[:_MAX_ERROR])),
+        error=recording.error and encodable(_QUERY_OR_HEADER.sub("", recording.error[:_MAX_ERROR])),
         seq=int(recording.id.rpartition("-")[2]),
         pipeline=encodable(recording.scope.pipeline),
         stage=encodable(recording.scope.stage),
         site=recording.site,
         notes=recording.notes,
     )
+
+
+@functools.lru_cache(maxsize=64)
+def _without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 def _reply(recording: Recording) -> bytes | None:

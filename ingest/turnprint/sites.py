@@ -3,12 +3,14 @@
 import inspect
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
 
 # Where the user's code started the work that a framework now runs in an asyncio task or a thread of its own.
 origin: ContextVar[str] = ContextVar("turnprint.origin", default="")
+on_thread = threading.local()  # its `origin` also holds where the work runs in a copy of another context
 
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<frozen")
 _EVENT_LOOPS = tuple(
@@ -31,7 +33,7 @@ def call_site() -> str:
         elif name is not _LIBRARY:
             return f"{name}{frame.f_lineno}"
         frame = frame.f_back
-    return origin.get()
+    return getattr(on_thread, "origin", "") or origin.get()
 
 
 def definition_site(function: Callable[..., object]) -> str:

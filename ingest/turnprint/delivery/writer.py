@@ -10,11 +10,9 @@ from turnprint.delivery.spool import Spool
 from turnprint.harmless import harmless
 from turnprint.hash_key import load_privacy
 from turnprint.masking import Rule
-from turnprint_schemas.codec import Event, pack, unpack
+from turnprint_schemas.codec import MAX_RECORD_BYTES, Event, pack, unpack
 from turnprint_schemas.events import Loss, Message, Overflow
 from turnprint_schemas.settings.sdk import SdkSettings
-
-_MAX_RECORD_BYTES = 1_040_000
 
 
 class Writer:
@@ -40,7 +38,7 @@ class Writer:
     def _write_until_error(self, items: Iterator[emitter.Item | None]) -> bool:
         with harmless:
             for batch in pack(self._events(items)):
-                if reason := "too_large" if len(batch) > _MAX_RECORD_BYTES else self._spool.put(batch):
+                if reason := "too_large" if len(batch) > MAX_RECORD_BYTES else self._spool.put(batch):
                     self.lose(batch, reason)
             return True
         return False

@@ -22,11 +22,11 @@ def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _run(carried: tuple[context.Scope, str, int], function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     scope, site, pid = carried
-    leave, token = context.enter(scope), sites.origin.set(site)
+    leave, sites.on_thread.origin = context.enter(scope), site
     try:
         return function(*args, **options)
     finally:
-        sites.origin.reset(token)
+        sites.on_thread.origin = ""
         leave()
         if pid != os.getpid():  # a pool ends its workers with a signal, so no exit handler runs
             emitter.persist()

@@ -214,3 +214,21 @@ def test_record_copies_what_it_is_given(captured):
     assert answered.latency == pytest.approx(2.0)
     assert (failed.status, failed.error, failed.latency) == (0, "TimeoutError: too slow", None)
     assert captured.losses == ["unreadable_request"]
+
+
+def test_a_trace_that_another_observer_begins_for_one_call_is_no_task(provider, captured):
+    import openai
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+    from opentelemetry.sdk.trace import TracerProvider
+
+    client, history = openai.OpenAI(base_url=provider.url, api_key="x"), []
+    OpenAIInstrumentor().instrument(tracer_provider=TracerProvider())
+    try:
+        for _ in range(2):
+            history += HELLO
+            history.append(client.chat.completions.create(model="m", messages=history).choices[0].message)
+    finally:
+        OpenAIInstrumentor().uninstrument()
+
+    first, second = calls(captured)
+    assert first.task_id == second.task_id and first.task_id.startswith("conversation-")
