@@ -19,12 +19,12 @@ class OutOfOrder(msgspec.Struct, array_like=True):
     def judge(self, run: Stage, seq: int, visit: Visit, found: list[Incident]) -> None:
         highest, part = visit.highest_part, Part(seq, run.time, run.end, run.host)
         if highest is None or seq == visit.first_seq:  # the first part again begins a new round
-            visit.highest_part, visit.first_seq, visit.seqs = part, seq, []
+            visit.highest_part, visit.first_seq, visit.seqs = part, seq, ()
             return
         crossed = highest.host != run.host
         self.handovers += crossed
         is_retry = seq in visit.seqs or (len(visit.seqs) == REMEMBERED_PARTS and seq < min(visit.seqs))
-        visit.seqs = [*visit.seqs[1 - REMEMBERED_PARTS :], seq]
+        visit.seqs = (*visit.seqs[1 - REMEMBERED_PARTS :], seq)
         if seq >= highest.seq:
             visit.highest_part = part
             if crossed:

@@ -13,7 +13,7 @@ def judge_recording(events: Iterable[StageEvent]) -> list[Incident]:
     by_pipeline = defaultdict(list)
     for event in events:
         by_pipeline[event.pipeline].append(event)
-    found = {}
+    found: dict[str, Incident] = {}
     for pipeline, own in by_pipeline.items():
         judge = PipelineJudge(pipeline)
         found |= {incident.id: incident for incident in judge.add(own) + judge.settle()}

@@ -8,7 +8,7 @@ import msgspec
 from turnprint_processors.pipeline.robust import quantile
 
 BLOCK = 20
-# The slices of a sorted block whose means are followed. With two peaks the first wavers, but one of the others is steady.
+# The slices of a sorted block whose means are followed. With two peaks the first wavers, but another is steady.
 BANDS = ((2, 18), (1, 7), (13, 19))
 RECENT_BLOCKS = 3
 MIN_PAST_BLOCKS = 4
@@ -20,10 +20,10 @@ MIN_SHIFT = math.log(1.5)
 DAILY_SWING = math.log(2.2)
 
 
-class Block(msgspec.Struct, array_like=True):
+class Block(msgspec.Struct, array_like=True, frozen=True, gc=False):
     time: float
-    levels: list[float]  # of each band
-    variances: list[float]
+    levels: tuple[float, ...]  # of each band
+    variances: tuple[float, ...]
 
 
 class Comparison(NamedTuple):
@@ -55,12 +55,12 @@ class Shift(msgspec.Struct, array_like=True):
         if len(self.values) < BLOCK:
             return False
         ordered, self.values = sorted(self.values), []
-        means = [_trimmed_mean(ordered, *band) for band in BANDS]
-        self._remember(Block(time, [level for level, _ in means], [variance for _, variance in means]))
+        levels, variances = zip(*[_trimmed_mean(ordered, *band) for band in BANDS], strict=True)
+        self._remember(Block(time, levels, variances))
         if self.blocks < MIN_PAST_BLOCKS + RECENT_BLOCKS:
             return False
         best, floor = self._compare(0), self._floor()
-        if Z * best.error > floor:
+        if Z * best.error > 2 * MIN_SHIFT:
             steadier = (it for it in map(self._compare, (1, 2)) if it.error < best.error / 2)
             best = max([best, *steadier], key=lambda it: abs(it.shift) / max(floor, Z * it.error))
         self.usual, self.level, self.score = best.usual, best.level, best.shift / max(floor, Z * best.error)

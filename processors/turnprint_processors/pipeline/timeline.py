@@ -18,25 +18,28 @@ from turnprint_schemas.findings import Incident
 
 KEPT_EVENTS = 30_000
 CHECKPOINT_EVENTS = 10_000
-SNAPSHOT_EVENTS = 1_000
+SNAPSHOT_EVENTS = 250
 BYTES_PER_EVENT = 900
 BEGINNING: Position = (-1.0, 0, "")
 
 
 class Snapshot(NamedTuple):
     after: Position  # of the last event that it has learned from
-    baselines: bytes
+    baselines: Baselines
 
 
 class Timeline:
     def __init__(self, checkpoint: bytes = b"") -> None:
-        first, self.baselines = Snapshot(BEGINNING, msgspec.msgpack.encode(Baselines())), Baselines()
+        first = Snapshot(BEGINNING, Baselines())
         # Baselines that another version laid out differently are learned afresh.
         with contextlib.suppress(msgspec.DecodeError, zstandard.ZstdError):
             if checkpoint:
-                saved = msgspec.msgpack.decode(zstandard.decompress(checkpoint), type=Snapshot)
-                first = first._replace(after=saved.after)
-                self.baselines, first = msgspec.msgpack.decode(saved.baselines, type=Baselines), saved
+                after, saved = msgspec.msgpack.decode(
+                    zstandard.decompress(checkpoint), type=tuple[Position, msgspec.Raw]
+                )
+                first = first._replace(after=after)
+                first = first._replace(baselines=msgspec.msgpack.decode(saved, type=Baselines))
+        self.baselines = first.baselines.copy()
         self.ids: set[str] = set()
         self._snapshots = [first]
         self._events: list[StageEvent] = []  # those judged since the first snapshot, in order
@@ -57,8 +60,7 @@ class Timeline:
 
     @property
     def size(self) -> int:
-        baselines = 8 * len(self._snapshots[-1].baselines) + sum(len(each.baselines) for each in self._snapshots)
-        return BYTES_PER_EVENT * len(self.ids) + baselines
+        return BYTES_PER_EVENT * len(self.ids) + sum(each.baselines.size for each in self._snapshots)
 
     def checkpoint(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self._snapshots[0]), 1)
@@ -71,7 +73,7 @@ class Timeline:
             self._late += events[:late]
             self._earliest_late = min(position(events[0]), self._earliest_late or self.latest)
         self._credit = min(self._credit + len(events), 2 * KEPT_EVENTS)
-        if self._late and self.debt <= max(self._credit, SNAPSHOT_EVENTS // 4):
+        if self._late and self.debt <= max(self._credit, SNAPSHOT_EVENTS):
             self._late += events[late:]
             return self.settle()
         found = self._judge(events[late:])
@@ -94,7 +96,7 @@ class Timeline:
         kept = bisect.bisect(self._findings, snapshot.after, key=lambda finding: finding[0])
         before = {incident.id: incident for _, incident in self._findings[kept:]}
         del self._events[first:], self._findings[kept:], self._snapshots[self._snapshots.index(snapshot) + 1 :]
-        self.baselines = msgspec.msgpack.decode(snapshot.baselines, type=Baselines)
+        self.baselines = snapshot.baselines.copy()
         self._late, self._earliest_late, self._unsnapped, self._credit = [], None, 0, 0
         # What was open at the snapshot and has been resolved since may now stay open.
         after = {incident.id: incident for incident in self.baselines.lasting() if incident.id in before}
@@ -112,18 +114,23 @@ class Timeline:
                 self._findings += [(position(event), incident) for incident in found[known:]]
             self._unsnapped += 1
             # Late events mostly belong near the end, so a long batch needs few snapshots before that.
-            near_end = len(events) - number <= 2 * SNAPSHOT_EVENTS
+            near_end = len(events) - number <= 4 * SNAPSHOT_EVENTS
             if self._unsnapped >= (SNAPSHOT_EVENTS if near_end else CHECKPOINT_EVENTS // 2):
-                self._snapshots.append(Snapshot(position(event), msgspec.msgpack.encode(self.baselines)))
+                self._snapshots.append(Snapshot(position(event), self.baselines.copy()))
                 self._unsnapped = 0
         self._events += events
+        if self._unsnapped < len(events):
+            self._thin_snapshots()
         return found
 
-    def _forget(self) -> None:
-        for number in range(len(self._snapshots) - 5, 0, -1):
+    def _thin_snapshots(self) -> None:
+        for number in range(len(self._snapshots) - 2, 0, -1):
             earlier, later = self._snapshots[number - 1].after, self._snapshots[number + 1].after
-            if self._index(later) - self._index(earlier) <= CHECKPOINT_EVENTS // 2:
+            gap, age = self._index(later) - self._index(earlier), len(self._events) - self._index(later)
+            if gap <= min(age, CHECKPOINT_EVENTS // 2):  # the older they are, the sparser
                 del self._snapshots[number]
+
+    def _forget(self) -> None:
         if len(self._events) >= KEPT_EVENTS + CHECKPOINT_EVENTS:
             oldest = position(self._events[-KEPT_EVENTS])
             snapshot = self._snapshot_before(min(oldest, self._earliest_late or oldest))

@@ -1,6 +1,7 @@
 """What the detectors remember of one task."""
 
 import msgspec
+from msgspec.structs import replace
 
 from turnprint_schemas.stage_events import Stage
 
@@ -23,6 +24,7 @@ class Part(msgspec.Struct, array_like=True, gc=False):
 class Visit(msgspec.Struct, array_like=True, gc=False):
     """A task's dealings with one stage."""
 
+    runs: int = 0
     rounds: int = 0
     round_limit: int = 0
     round_end: float = 0.0
@@ -32,10 +34,15 @@ class Visit(msgspec.Struct, array_like=True, gc=False):
     same_verdicts: int = 0
     highest_part: Part | None = None
     first_seq: int = 0
-    seqs: list[int] = []  # the latest
+    seqs: tuple[int, ...] = ()  # the latest
+
+    @property
+    def is_fresh_evidence(self) -> bool:
+        """A task's parts and retries resemble each other, so few of them count, unless the task is a long stream."""
+        return self.runs % 4 == 1 or self.runs > 32
 
 
-class Trail(msgspec.Struct, array_like=True):
+class Trail(msgspec.Struct, array_like=True, gc=False):
     visits: dict[str, Visit] = {}
     last_stage: str = ""
     last_end: float | None = None
@@ -45,12 +52,17 @@ class Trail(msgspec.Struct, array_like=True):
     stalled_inside: str = ""  # the run in which a nested one stalled
     looping: bool = False
 
+    def copy(self) -> "Trail":
+        visits = {stage: replace(visit) for stage, visit in self.visits.items()}
+        return replace(self, visits=visits, nested=self.nested.copy())
+
     def visit(self, stage: str) -> Visit:
         visit = self.visits.get(stage)
         if visit is None:
             if len(self.visits) >= MAX_VISITS:
                 del self.visits[next(iter(self.visits))]
             visit = self.visits[stage] = Visit()
+        visit.runs += 1
         return visit
 
     def own_seconds(self, run: Stage, waited: float) -> float | None:

@@ -9,23 +9,46 @@ PLAN = (
     "Guesthouses replace camping, and with bicycle rental, ferries and meals the budget stays under 1500 euros."
 )
 SAME_TASK = {
-    "code": "def itinerary():\n    towns = ['Lisbon', 'Peniche', 'Nazaré', 'Aveiro', 'Porto']\n"
-    "    ledger = defaultdict(Decimal)\n    for origin, destination in itertools.pairwise(towns):\n"
-    "        ledger[origin] += nightly_tariff(destination)\n    return ledger",
-    "review": "The prose is lively, though the pacing drags in the middle and the passive voice creeps in. Trim the "
-    "jargon, vary the rhythm of the sentences, strengthen the opening hook and polish the transitions before publication.",
-    "other words": "Riders pedal northwards through Portugal on quiet seaside lanes, sleeping at family inns each "
-    "night. Panniers stay light, the terrain is gentle, and the tour remains affordable for a couple of weeks on a bike.",
-    "receipt": "Uploaded the finished itinerary to the shared drive and emailed all subscribers. Delivery was "
-    "acknowledged by the gateway, the checksum matched, and the ticket has been archived. Nothing further is pending here.",
+    "code": (
+        "def itinerary():\n"
+        "    towns = ['Lisbon', 'Peniche', 'Nazaré', 'Aveiro', 'Porto']\n"
+        "    ledger = defaultdict(Decimal)\n"
+        "    for origin, destination in itertools.pairwise(towns):\n"
+        "        ledger[origin] += nightly_tariff(destination)\n"
+        "    return ledger"
+    ),
+    "review": (
+        "The prose is lively, though the pacing drags in the middle and the passive voice creeps in. Trim the "
+        "jargon, vary the rhythm of the sentences, strengthen the opening hook and polish the transitions before "
+        "publication."
+    ),
+    "other words": (
+        "Riders pedal northwards through Portugal on quiet seaside lanes, sleeping at family inns each night. "
+        "Panniers stay light, the terrain is gentle, and the tour remains affordable for a couple of weeks on a "
+        "bike."
+    ),
+    "receipt": (
+        "Uploaded the finished itinerary to the shared drive and emailed all subscribers. Delivery was "
+        "acknowledged by the gateway, the checksum matched, and the ticket has been archived. Nothing further is "
+        "pending here."
+    ),
     "blob": "iVBORw0KGgoAAAANSUhEUgAAAZAAAAEsCAYAAADtt+XCAAAgAElEQVR4XuydB3hUVfrGf5NJ7z2BQOi9Q" * 4,
 }
 OTHER_TASK = {
-    "names": "Quarterly revenue at Northwind Traders rose on strong demand for dairy exports, according to the filing "
-    "in Delaware. Margins narrowed as freight costs climbed, and the board of Northwind postponed the dividend until spring.",
-    "no names": "Whisk the eggs with sugar until pale, then fold in flour and melted butter. Pour the batter into a "
-    "greased tin and bake until golden. Cool the sponge on a rack, then spread jam and whipped cream between the layers.",
-    "another script": "本季度公司营业收入同比增长，主要得益于乳制品出口需求旺盛。由于运费上涨，利润率有所收窄，董事会决定推迟派发股息。"
+    "names": (
+        "Quarterly revenue at Northwind Traders rose on strong demand for dairy exports, according to the filing "
+        "in Delaware. Margins narrowed as freight costs climbed, and the board of Northwind postponed the dividend"
+        " until spring."
+    ),
+    "no names": (
+        "Whisk the eggs with sugar until pale, then fold in flour and melted butter. Pour the batter into a "
+        "greased tin and bake until golden. Cool the sponge on a rack, then spread jam and whipped cream between "
+        "the layers."
+    ),
+    "another script": (
+        "本季度公司营业收入同比增长，主要得益于乳制品出口需求旺盛。"
+        "由于运费上涨，利润率有所收窄，董事会决定推迟派发股息。"
+    )
     * 4,
 }
 WITHOUT_FACTS = (
