@@ -73,7 +73,8 @@ def print_table(traffic: str, rows: dict[str, list[dict]]) -> None:
     print("|---|---|---|---|")
     for name, (whole, *steps) in rows.items():
         cells = [" / ".join(f"{step[measure]:.3f}" for step in steps) for measure in TARGETS]
-        print(f"| {name} | {' | '.join(cells)} | {f'{sent:.2f}' if (sent := whole['sent']) else ''} |")
+        sent = "" if name.endswith("Kafka") else f"{whole['sent']:.2f}"  # the broker's bytes are not counted
+        print(f"| {name} | {' | '.join(cells)} | {sent} |")
     peers = [row[1:] for name, row in rows.items() if name in PEERS]
     for name in [name for name in rows if peers and name not in PEERS]:
         cells = []
