@@ -66,6 +66,7 @@ class EventBuilder:
         if not (call.model or call.replies or recording.by_hand):  # other services have messages too
             return []
         call.task_id = call.task_id or self._conversations.task_of(digested)
+        call.task_inferred = not recording.scope.task_id
         call.service = self._defaults["service"]
         call.pipeline = call.pipeline or self._defaults["pipeline"]
         call.previous = self._last_calls.get(call.task_id, "")

@@ -118,6 +118,7 @@ class Call(BaseEvent, tag="call"):
     error: str = ""
     response_id: str = ""
     continues: str = ""  # history that the provider holds: "response:ID", "conversation:ID" or "cache:ID"
+    task_inferred: bool = False  # from a trace or the conversation, so one chat may span several tasks
     service: str = ""
     pipeline: str = ""
     stage: str = ""

@@ -124,6 +124,8 @@ def _new_orphans(comparison: Comparison, findings: list[Finding]) -> list[Findin
 
 def _borrowed(node: Node, turns: list[Message], first_index: int, lineage: Lineage, known: str = "") -> list[Sighting]:
     """The latest reply among these turns that no call of this task produced."""
+    if node.call.task_inferred:
+        return []
     for run in reversed(assistant_runs(turns)):
         reply = turns[run.start : run.stop]
         is_foreign = run.start and reply[0].hash not in known and not lineage.produced(reply)

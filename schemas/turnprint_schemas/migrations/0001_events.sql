@@ -39,6 +39,7 @@ CREATE TABLE IF NOT EXISTS call_rows (
     layers Array(Tuple(name String, site String, removed Array(String), added Array(String), moved Bool)),
     expected String,
     after_expected Bool,
+    task_inferred Bool,
     number UInt32,
     conversation_id String,
     parent_id String,

@@ -32,3 +32,10 @@ def test_shared_examples_and_the_same_conversation_twice_are_no_leak():
 def test_a_stock_greeting_is_no_leak():
     greeting = [user("hi"), says("Hello! How can I assist you today?")]
     assert across(Story(task_id="a").tell(greeting), Story(task_id="b").call([*greeting, HELLO], WELCOME)) == []
+
+
+def test_one_chat_that_spans_several_traces_is_no_leak():
+    first = Story(task_id="trace-1").tell(PRIVATE)
+    second = Story(task_id="trace-2", clock=first.clock).call([*PRIVATE, HELLO], WELCOME)
+    second.sent[0][-1].task_inferred = True
+    assert across(first, second) == []
