@@ -33,13 +33,13 @@ def route(event: Event) -> tuple[str, str]:
     return EVENTS_TOPIC, event.id if isinstance(event, Loss) else event.task_id
 
 
-def pack(events: Iterable[Event]) -> Iterator[bytes]:
+def pack(events: Iterable[Event], limit: int = MAX_BATCH_BYTES) -> Iterator[bytes]:
     """As few batches as hold the events, in order."""
     lines: list[bytes] = []
     size = 0
     for event in events:
         line = _encoder.encode(event)
-        if lines and size + len(line) >= MAX_BATCH_BYTES:
+        if lines and size + len(line) >= limit:
             yield _compress(lines)
             lines, size = [], 0
         lines.append(line)

@@ -5,7 +5,6 @@ import importlib
 import keyword
 import os
 import sys
-from importlib.metadata import version
 from typing import NamedTuple
 
 from turnprint_schemas.settings.base import SettingsError
@@ -44,11 +43,13 @@ COMMANDS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="turnprint", description="Observability for LLM agents and their pipelines.")
-    parser.add_argument("--version", action="version", version=version("turnprint"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=command.help) for name, command in COMMANDS.items()}
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     if name not in COMMANDS:
+        from importlib.metadata import version  # slow to import
+
+        parser.add_argument("--version", action="version", version=version("turnprint"))
         parser.parse_args(sys.argv[1:] or ["--help"])
         return 2
     try:
