@@ -21,7 +21,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kafka", action="store_true", help="through a real broker and Faust workers")
     parser.add_argument("--guard", action="store_true", help="with the guard; keep --rate at what it can score")
-    parser.add_argument("--seconds", type=int, default=30, help="of load; there is a fault for every four")
+    parser.add_argument("--seconds", type=int, default=30, help="of load; about four for each fault")
     parser.add_argument("--rate", type=int, default=200, help="calls a second")
     parser.add_argument("--outage", type=float, default=5, help="seconds that the store is away, frozen or full")
     parser.add_argument("--seed", type=int, default=0)

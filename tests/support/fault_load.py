@@ -124,14 +124,14 @@ class Sender(threading.Thread):
     def __init__(self, batches, up, pause=1 / BATCHES_PER_SECOND):
         super().__init__(daemon=True)
         self.batches, self.up, self.pause = batches, up, pause
-        self.sent = self.held_back = 0
+        self.sent, self.allowed = 0, len(batches)
         self.in_flight = threading.Event()
         self.given_up = False
 
     def run(self):
         for batch in self.batches:
             started = time.monotonic()
-            while self.sent >= len(self.batches) - self.held_back or not self._send(batch):
+            while self.sent >= self.allowed or not self._send(batch):
                 if self.given_up:
                     return
                 time.sleep(0.1)

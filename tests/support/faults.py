@@ -1,5 +1,6 @@
 """The fault suite: harm a loaded `turnprint up`, and compare its store with that of an undisturbed one."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -15,10 +16,13 @@ from support.fault_load import Sender
 from support.processes import Process, eventually, is_alive
 from support.up import Up
 from turnprint_infra.child import Child, turnprint_command
+from turnprint_infra.health import answers
+from turnprint_infra.home import read_identity
 from turnprint_schemas.connection import StoreError
 from turnprint_schemas.settings.server import TopicSettings
 
-BATCHES_PER_FAULT = 2  # kept back, so that the last faults also meet a load after long outages
+SECONDS_PER_FAULT = 4
+OUTAGES = ("store away", "store frozen")  # Kafka takes the load meanwhile
 # Scores are left out: their last digits depend on which texts shared a forward pass.
 VIEWS = {
     "calls": "SELECT * EXCEPT stored FROM calls",
@@ -165,20 +169,16 @@ def disturbed(load, wanted, home, *, seed, kafka, guard, outage, can_fill=False,
     struck = Counter()
     with Up(home, *options) as up:
         sender = Sender(load.batches, up)
+        sender.allowed = 0
         faults = Faults(up, sender, chance, outage)
         kinds = faults.available(guard, can_fill)
-        # Each kind at least once, and then more kills: one fault for every 4 s of load, at seeded points in it.
-        kills = [name for name in kinds if name.startswith("kill -9 the")]
-        plan = [*kinds, *chance.choices(kills, k=max(0, load.seconds // 4 - len(kinds)))]
-        chance.shuffle(plan)
-        points = sorted(chance.sample(range(3, len(load.batches) - BATCHES_PER_FAULT * len(plan)), len(plan)))
-        sender.held_back = BATCHES_PER_FAULT * len(plan)
         sender.start()
         try:
-            for name, point in zip(plan, points, strict=True):
+            for name, point, end in _plan(kinds, load, chance, outage if kafka else SECONDS_PER_FAULT):
+                eventually(lambda: _at_work(up), patience, lambda: f"no recovery\n{up.output}")
+                sender.allowed = end
                 eventually(lambda point=point: sender.sent >= point, patience, lambda: f"no recovery\n{up.output}")
                 say(f"batch {sender.sent} of {len(load.batches)}: {name}")
-                sender.held_back -= BATCHES_PER_FAULT
                 kinds[name]()
                 struck[name] += 1
             eventually(lambda: not sender.is_alive(), patience + load.seconds, lambda: up.output)
@@ -193,6 +193,25 @@ def disturbed(load, wanted, home, *, seed, kafka, guard, outage, can_fill=False,
             for worker in faults.workers:
                 worker.kill()
     return struck, differences(found, wanted)
+
+
+def _plan(kinds, load, chance, outage_seconds):
+    """Each kind once, and kills for the rest of the time. Each has a stretch of the load, and strikes early in it."""
+    seconds = {name: outage_seconds if name in OUTAGES else SECONDS_PER_FAULT for name in kinds}
+    kills = [name for name in kinds if name.startswith("kill -9 the")]
+    spare = max(0, int(load.seconds - sum(seconds.values())) // SECONDS_PER_FAULT)
+    names = [*kinds, *chance.choices(kills, k=spare)]
+    chance.shuffle(names)
+    elapsed = list(itertools.accumulate(seconds[name] for name in names))
+    ends = [round(len(load.batches) * moment / elapsed[-1]) for moment in elapsed]
+    for name, (start, end) in zip(names, itertools.pairwise([0, *ends]), strict=True):
+        yield name, start + chance.randint(1, max(1, min(10, (end - start) // 2))), end
+
+
+def _at_work(up):
+    """A fault that strikes a process which is still starting proves little."""
+    worker = f"http://127.0.0.1:{read_identity(TopicSettings(home=str(up.home))).ports['worker']}"
+    return all(answers(f"{url}/health") for url in [up.running.collector_url, *[worker] * bool(up.running.kafka)])
 
 
 def _caught_up(up):

@@ -11,11 +11,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from turnprint_schemas.codec import MAX_BATCH_BYTES, Event, pack
+from turnprint_schemas.codec import MAX_BATCH_BYTES, MAX_RECORD_BYTES, Event, pack
 
 MAX_BODY_BYTES = 64 * 2**20  # after Content-Encoding is undone
 MAX_WAITING_BYTES = 256 * 2**20  # of all requests that are not yet answered
-MAX_EVENT_BYTES = 1_040_000  # compressed; Kafka's limit for a record, less its headers
 BODY_SILENCE_SECONDS = 30.0
 
 
@@ -82,8 +81,8 @@ class Admission:
 def check_event_sizes(events: Iterable[Event]) -> None:
     """One that Kafka would refuse must not fail the send that it shares with other senders' events."""
     for event in events:
-        if len(msgspec.json.encode(event)) > MAX_BATCH_BYTES and len(next(pack([event]))) > MAX_EVENT_BYTES:
-            raise Refusal(413, f"one event takes more than {MAX_EVENT_BYTES} bytes when compressed")
+        if len(msgspec.json.encode(event)) > MAX_BATCH_BYTES and len(next(pack([event]))) > MAX_RECORD_BYTES:
+            raise Refusal(413, f"one event takes more than {MAX_RECORD_BYTES} bytes when compressed")
 
 
 async def _read(request: web.Request, body: Body) -> bytes:
