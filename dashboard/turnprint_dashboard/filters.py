@@ -13,21 +13,14 @@ from turnprint_dashboard import url, words
 from turnprint_dashboard.markup import show
 from turnprint_dashboard.queries import scope as queries
 from turnprint_dashboard.queries.scope import Scope
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Store
 from turnprint_dashboard.welcome import welcome
 
 RANGES = {"1h": 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
 LABELS = {"1h": "1 h", "24h": "24 h", "7d": "7 d", "30d": "30 d", "all": "All", "dates": "Dates"}
 
 
-@st.cache_resource(ttl=20, show_spinner=False)
-def _sources(_store: Store, address: str) -> list[Row]:
-    return queries.sources(_store)
-
-
-def filter_bar(
-    store: Store, title: str, default: str = "24h", by: Sequence[str] = ("service", "pipeline")
-) -> Scope | None:
+def filter_bar(store: Store, title: str, default: str = "24h", by_source: bool = True) -> Scope | None:
     """Draws the page's title and filters. If the store is empty it draws the welcome instead, and gives None."""
     if not (extent := queries.extent(store)):
         welcome()
@@ -45,28 +38,18 @@ def filter_bar(
     with st.container(horizontal=True, vertical_alignment="center"):
         older = chosen in RANGES and first < now - RANGES[chosen]
         show(h.div(".heading.small")[h.h1[title], older and _older(first, now - RANGES[chosen])])
-        hidden: dict[str, Any] = {"label_visibility": "collapsed"}
         st.segmented_control(
             "Time",
             LABELS,
             format_func=LABELS.__getitem__,
             required=True,
-            **hidden,
+            label_visibility="collapsed",
             **url.mirror("range", chosen, encode),
         )
         if dates:
             _date_picker(dates)
-        for name in by:
-            names = {getattr(row, name) for row in _sources(store, store.settings.clickhouse)} | {url.get(name)}
-            if names - {""}:
-                st.selectbox(
-                    name.capitalize(),
-                    sorted(names | {""}),
-                    format_func=lambda value, name=name: words.visible(value) or f"All {name}s",  # type: ignore[misc]
-                    width=170,
-                    **hidden,
-                    **url.mirror(name, url.get(name)),
-                )
+        for name in ("service", "pipeline") if by_source else ():
+            _source_picker(store, name)
 
     if dates:
         since, until = _midnight(dates[0]), _midnight(dates[1] + timedelta(days=1))
@@ -78,7 +61,7 @@ def filter_bar(
         since, until = now - RANGES[chosen], max(now, min(last + 1, now + 900))
         if since < first < until:
             since = min(first - 1, until - 60)  # a store that is minutes old fills its charts
-    return Scope(since, until, *(url.get(name) if name in by else "" for name in ("service", "pipeline")))
+    return Scope(since, until, url.get("service"), url.get("pipeline")) if by_source else Scope(since, until)
 
 
 def parse_dates(text: str) -> tuple[date, date] | None:
@@ -87,6 +70,16 @@ def parse_dates(text: str) -> tuple[date, date] | None:
         if first.year >= 1970 and last.year <= 2100:
             return first, last
     return None
+
+
+def _source_picker(store: Store, name: str) -> None:
+    def shown(value: str) -> str:
+        return words.visible(value) or f"All {name}s"
+
+    names = sorted(queries.names(store, name) | {url.get(name), ""})
+    if len(names) > 1:
+        mirror = url.mirror(name, url.get(name))
+        st.selectbox(name.capitalize(), names, format_func=shown, width=170, label_visibility="collapsed", **mirror)
 
 
 def _date_picker(dates: tuple[date, date]) -> None:

@@ -1,6 +1,9 @@
 """The dashboard's one connection to the store."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import Any
 
 from clickhouse_connect.driver import Client
 
@@ -9,6 +12,12 @@ from turnprint_schemas.settings.store import StoreSettings
 
 Row = SimpleNamespace
 QUERY_SECONDS = 60
+
+
+def together(*questions: Callable[[], Any]) -> list[Any]:
+    """Asks them at once. ClickHouse plans each query on one core, and that is most of a small one's time."""
+    with ThreadPoolExecutor(len(questions)) as pool:
+        return [future.result() for future in [pool.submit(question) for question in questions]]
 
 
 class Store:

@@ -8,7 +8,7 @@ from turnprint_dashboard.filters import filter_bar
 from turnprint_dashboard.markup import empty, heading, lead_cell, meter, pager, show, sparkline, table, tiles
 from turnprint_dashboard.queries import causes as cause_queries
 from turnprint_dashboard.queries import traffic
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Row, Store, together
 
 PER_PAGE = 10
 _MODELS = 15
@@ -17,12 +17,13 @@ _MODELS = 15
 def render(store: Store) -> None:
     if not (scope := filter_bar(store, "Prompt cache")):
         return
-    causes = cause_queries.ranked(store, scope, ["cache_miss"])
+    causes, models = together(
+        lambda: cause_queries.ranked(store, scope, ["cache_miss"]), lambda: traffic.by_model(store, scope)
+    )
     causes.sort(key=lambda cause: (-(cause.cost or 0), -cause.tokens))
     page = url.number("page")
     shown = causes[(page - 1) * PER_PAGE : page * PER_PAGE]
     prompts = cause_queries.prompts(store, shown)
-    models = traffic.by_model(store, scope)
     total = traffic.total(models)
     wasted = sum(cause.tokens for cause in causes)
     possible = min(1, (total.cached + wasted) / total.tokens) if total.tokens else None

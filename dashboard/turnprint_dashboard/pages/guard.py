@@ -11,7 +11,7 @@ from turnprint_dashboard.guard_status import guard_status
 from turnprint_dashboard.markup import badge, empty, heading, kind_of, lead_cell, show, table, when
 from turnprint_dashboard.queries import causes as cause_queries
 from turnprint_dashboard.queries import guard as queries
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Row, Store, together
 from turnprint_dashboard.theme import INDIGO
 from turnprint_schemas.kinds import KINDS
 
@@ -22,11 +22,14 @@ _KINDS = [name for name, kind in KINDS.items() if kind.family == "guard"]
 def render(store: Store) -> None:
     if not (scope := filter_bar(store, "Guard")):
         return
-    causes = cause_queries.ranked(store, scope, _KINDS)
-    latest = cause_queries.examples(store, scope, "kind IN {kinds:Array(String)}", _LISTED, kinds=[*queries.SCORES])
-    bins, every = queries.distributions(store, scope)
+    causes, latest, (bins, every), workers = together(
+        lambda: cause_queries.ranked(store, scope, _KINDS),
+        lambda: cause_queries.examples(store, scope, "kind IN {kinds:Array(String)}", _LISTED, kinds=[*queries.SCORES]),
+        lambda: queries.distributions(store, scope),
+        lambda: queries.workers(store),
+    )
     show(
-        guard_status(queries.workers(store)),
+        guard_status(workers),
         heading("Violations"),
         cause_table(causes[:_LISTED])
         if causes

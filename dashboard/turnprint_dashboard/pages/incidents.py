@@ -150,9 +150,7 @@ def _example(store: Store, incident: Row) -> h.Element:
         every = call.changes if call else []
     changes = [Change(**change) for change in every[:2]]
     hashes = [hash_ for change in changes for hash_ in (change.before, change.after)]
-    cards = Cards(
-        task_queries.messages(store, incident.task_id, hashes), task_queries.scores(store, incident.task_id, hashes)
-    )
+    cards = Cards.load(store, incident.task_id, hashes)
     more = len(every) - len(changes)
     return card(
         h.div(".heading.small.unbroken")[

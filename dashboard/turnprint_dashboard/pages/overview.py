@@ -11,7 +11,7 @@ from turnprint_dashboard.markup import empty, heading, show, tiles
 from turnprint_dashboard.queries import causes as cause_queries
 from turnprint_dashboard.queries import traffic
 from turnprint_dashboard.queries.scope import Scope
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Row, Store, together
 from turnprint_dashboard.theme import INDIGO, RED
 
 _LISTED = 8
@@ -20,9 +20,8 @@ _LISTED = 8
 def render(store: Store) -> None:
     if not (scope := filter_bar(store, "Overview")):
         return
-    causes = cause_queries.ranked(store, scope)
+    causes, buckets = together(lambda: cause_queries.ranked(store, scope), lambda: traffic.over_time(store, scope))
     active = [cause for cause in causes if cause.status in cause_queries.ACTIVE]
-    buckets = traffic.over_time(store, scope)
     total = traffic.total(buckets)
     critical = sum(cause.severity == "critical" for cause in active)
     show(

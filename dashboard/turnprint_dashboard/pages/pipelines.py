@@ -16,7 +16,7 @@ from turnprint_dashboard.markup import badge, empty, facts, heading, meter, note
 from turnprint_dashboard.queries import causes as cause_queries
 from turnprint_dashboard.queries import pipelines as queries
 from turnprint_dashboard.queries.scope import Scope
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Row, Store, together
 from turnprint_schemas.kinds import KINDS
 
 _IN_FLOW, _IN_CHARTS, _CAUSES = 12, 6, 10
@@ -24,7 +24,7 @@ _KINDS = [name for name, kind in KINDS.items() if kind.family == "pipeline"]
 
 
 def render(store: Store) -> None:
-    if not (scope := filter_bar(store, "Pipelines", by=())):
+    if not (scope := filter_bar(store, "Pipelines", by_source=False)):
         return
     if not (names := queries.names(store, scope)):
         how = h.code['with turnprint.stage("research", queue=inbox):']
@@ -33,11 +33,17 @@ def render(store: Store) -> None:
     pipeline = next(
         (name for name in names if (name or url.UNNAMED) == (url.get("show") or url.get("pipeline"))), names[0]
     )
-    stages = queries.stages(store, scope, pipeline)
-    bottlenecks = queries.bottlenecks(store, scope, pipeline)
+    latest = queries.latest_part(store, scope, pipeline)
+    stages, reliability, bottlenecks, causes, runs, watched = together(
+        lambda: queries.stages(store, latest, pipeline),
+        lambda: queries.reliability(store, latest, pipeline),
+        lambda: queries.bottlenecks(store, scope, pipeline),
+        lambda: cause_queries.ranked(store, replace(scope, pipeline=pipeline, exact=True), _KINDS),
+        lambda: queries.over_time(store, scope, pipeline),
+        lambda: queries.watched_queues(store, scope, pipeline),
+    )
     jams = {each.stage: each for each in bottlenecks}
     shown = stages if url.get("stages") else _busiest(stages, _IN_FLOW, jams)
-    causes = cause_queries.ranked(store, replace(scope, pipeline=pipeline, exact=True), _KINDS)
     show(
         tabs(
             "show",
@@ -50,13 +56,13 @@ def render(store: Store) -> None:
         and h.p(".quiet")[
             f"The {len(shown)} busiest of {len(stages):,} stages. ", h.a(href=url.here(stages="all"))["Show all"]
         ],
-        _reliability(queries.reliability(store, scope, pipeline)),
+        _reliability(reliability),
+        latest != scope
+        and h.p(".quiet")[f"These figures are of the latest {queries.MAX_RUNS:,} runs, and the charts of all."],
     )
-    charts = st.container()
+    _charts(scope, stages, runs, watched)
     if causes:
         show(heading("Incidents"), cause_table(causes[:_CAUSES]))
-    with charts:
-        _charts(store, scope, pipeline, stages)
 
 
 def _busiest(stages: list[Row], count: int, first: Container[str] = ()) -> list[Row]:
@@ -80,7 +86,7 @@ def _flow(stages: list[Row], bottlenecks: dict[str, Row]) -> Iterator[h.Element]
             ("Workers", words.count(stage.peak_workers or None)),
             ("Busy", words.percent(stage.utilisation)),
         ]
-        yield h.section(class_=["card", jam and "warning"])[
+        yield h.section(class_=["card", jam is not None and "warning"])[
             h.div(".heading.small")[h.h3[stage.stage], jam and _jam(jam)],
             facts((name, value) for name, value in figures if value != words.NOTHING),
             stage.utilisation is not None and meter(stage.utilisation),
@@ -100,8 +106,7 @@ def _reliability(row: Row | None) -> h.Node:
     )
 
 
-def _charts(store: Store, scope: Scope, pipeline: str, stages: list[Row]) -> None:
-    rows, watched = queries.over_time(store, scope, pipeline), queries.watched_queues(store, scope, pipeline)
+def _charts(scope: Scope, stages: list[Row], rows: list[Row], watched: list[Row]) -> None:
     names = [stage.stage for stage in _busiest(stages, _IN_CHARTS)]
     names += sorted({row.stage for row in watched} - {stage.stage for stage in stages})[:_IN_CHARTS]
     axis = TimeAxis(scope)

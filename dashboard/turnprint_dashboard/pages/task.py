@@ -35,13 +35,13 @@ def render(store: Store) -> None:
     if url.get("message"):
         show(_whole_message(store, task_id, url.get("message")))
         return
-    show(verdict(task, queries.coverage(store, task_id)))
+    show(verdict(task))
     selected, harm = _selected(task), worst_by_event(task)
     # The timeline is filled in last: Plotly is slow to load, and the diff should not wait for it.
     above = st.container()
     show(
         h.div(".task-body")[
-            h.div[_map(store, task, harm, selected), _runs(store, task, harm, selected)],
+            h.div[_map(store, task, harm, selected), _runs(task, harm, selected)],
             h.div[panel(store, task, selected)],
         ]
     )
@@ -103,16 +103,15 @@ def _map(store: Store, task: Task, harm: dict[str, str], selected: str) -> h.Nod
     )
 
 
-def _runs(store: Store, task: Task, harm: dict[str, str], selected: str) -> h.Node:
+def _runs(task: Task, harm: dict[str, str], selected: str) -> h.Node:
     if not task.runs:
         return None
     ids = [run.run_id for run in task.runs]
     start = ids.index(selected) // CALLS_PER_PAGE * CALLS_PER_PAGE if selected in ids else 0
-    path = queries.path(store, task.task_id)
     return card(
         _list_head("Stages", ids, start, CALLS_PER_PAGE),
         run_list(task.runs[start : start + CALLS_PER_PAGE], harm, selected),
-        path and path_facts(path),
+        task.path and path_facts(task.path),
     )
 
 

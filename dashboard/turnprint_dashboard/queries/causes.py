@@ -23,7 +23,8 @@ def ranked(store: Store, scope: Scope, kinds: Collection[str] = (), cause_id: st
     values = {"kinds": list(kinds), "cause_id": cause_id, **scope.values}
     query = f"""SELECT
             cause_id, any(i.kind) AS kind, any(cause) AS cause, any(i.service) AS service,
-            min((task_id, event_id)) AS example, max(indexOf({list(SEVERITIES)}, toString(severity))) AS harm,
+            minIf((task_id, event_id), i.tokens > 0) AS example,
+            max(indexOf({list(SEVERITIES)}, toString(severity))) AS harm,
             count() AS incidents, uniqIf(task_id, task_id != '') AS tasks, sum(i.tokens) AS tokens, sum(i.cost) AS cost,
             countIf(i.tokens > 0 AND i.cost IS NULL) AS unpriced, min(time) AS first_seen, max(time) AS last_seen,
             sumMap([{scope.bucket}], [1]) AS trend

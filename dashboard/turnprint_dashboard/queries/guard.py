@@ -5,7 +5,7 @@ from turnprint_dashboard.store import Row, Store
 
 SCORES = ("injection", "jailbreak", "harm", "sensitive_data")
 BINS = 10
-SAMPLE = 500_000
+SAMPLE = 200_000
 _GRANULE = 1024
 
 

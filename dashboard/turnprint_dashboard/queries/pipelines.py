@@ -1,8 +1,11 @@
 """Stages and queues."""
 
+from dataclasses import replace
+
 from turnprint_dashboard.queries.scope import Scope
 from turnprint_dashboard.store import Row, Store
 
+MAX_RUNS = 10_000
 _OF_PIPELINE = "pipeline = {pipeline:String}"
 
 
@@ -13,6 +16,14 @@ def names(store: Store, scope: Scope) -> list[str]:
             UNION ALL SELECT pipeline FROM queue_samples WHERE {scope.where}
         ) GROUP BY pipeline ORDER BY count() DESC, pipeline LIMIT 1000"""
     return [row.pipeline for row in store.rows(query, **scope.values)]
+
+
+def latest_part(store: Store, scope: Scope, pipeline: str) -> Scope:
+    """The end of the scope, with at most MAX_RUNS runs: percentiles and paths are too slow for millions."""
+    query = f"""SELECT toFloat64(time) AS at FROM stage_log_rows WHERE {scope.during} AND {_OF_PIPELINE}
+        ORDER BY time DESC LIMIT 1 OFFSET {MAX_RUNS}"""
+    cut = store.row(query, pipeline=pipeline)
+    return replace(scope, since=cut.at) if cut else scope
 
 
 def stages(store: Store, scope: Scope, pipeline: str) -> list[Row]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Store
 
 BUCKETS = 48  # at most
 _STEPS = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400)
@@ -51,9 +51,9 @@ class Scope:
         return {"service": self.service, "pipeline": self.pipeline}
 
 
-def sources(store: Store) -> list[Row]:
-    """Each service and pipeline."""
-    return store.rows("SELECT service, pipeline FROM task_activity GROUP BY service, pipeline LIMIT 5000")
+def names(store: Store, column: str) -> set[str]:
+    """Of every service, or of every pipeline."""
+    return {row.name for row in store.rows(f"SELECT DISTINCT {column} AS name FROM task_activity LIMIT 1000")}
 
 
 def extent(store: Store) -> tuple[float, float] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from turnprint_dashboard.store import Row, Store
+from turnprint_dashboard.store import Row, Store, together
 from turnprint_schemas.events import Block, split_hashes
 from turnprint_schemas.findings import Change
 
@@ -20,6 +20,8 @@ class Task:
     runs: list[Row]
     incidents: list[Row]
     decisions: list[Row]
+    coverage: Row
+    path: Row | None
 
 
 def load(store: Store, task_id: str) -> Task | None:
@@ -35,14 +37,15 @@ def load(store: Store, task_id: str) -> Task | None:
         error != '' AS failed"""
     incidents = """incident_id, toFloat64(time) AS at, kind, severity, state, summary, cause, cause_id, event_id,
         expected != '' OR cause_id IN (SELECT cause_id FROM cause_mark_rows FINAL WHERE mark = 'expected') AS excused"""
-    return Task(
-        task_id,
-        totals,
-        rows(calls, "calls", "number") if totals.calls else [],
-        rows(runs, "stages", "time, `order`") if totals.stages else [],
-        rows(incidents, "incidents", "time, kind") if totals.incidents else [],
-        rows("*", "decisions", "time"),
+    parts = together(
+        lambda: rows(calls, "calls", "number"),
+        lambda: rows(runs, "stages", "time, `order`") if totals.stages else [],
+        lambda: rows(incidents, "incidents", "time, kind") if totals.incidents else [],
+        lambda: rows("*", "decisions", "time"),
+        lambda: _coverage(store, task_id),
+        lambda: store.row(f"SELECT * FROM task_paths WHERE {OF_TASK}", task_id=task_id) if totals.stages else None,
     )
+    return Task(task_id, totals, *parts)
 
 
 def histories(store: Store, task_id: str, call_ids: Collection[str]) -> dict[str, Row]:
@@ -88,7 +91,7 @@ def scores(store: Store, task_id: str, hashes: Collection[str]) -> dict[str, Row
     return {row.hash: row for row in store.rows(query, task_id=task_id, hashes=sorted(set(hashes)))}
 
 
-def coverage(store: Store, task_id: str) -> Row:
+def _coverage(store: Store, task_id: str) -> Row:
     """How many texts the guard should score and has scored, and how many guards are at work."""
     query = f"""SELECT
             uniqExact(hash, channel) AS texts,
@@ -98,7 +101,3 @@ def coverage(store: Store, task_id: str) -> Row:
             (SELECT count() FROM guard_status WHERE state IN ('running', 'loading')) AS guards
         FROM guard_texts WHERE {OF_TASK}"""
     return store.rows(query, task_id=task_id)[0]
-
-
-def path(store: Store, task_id: str) -> Row | None:
-    return store.row(f"SELECT * FROM task_paths WHERE {OF_TASK}", task_id=task_id)

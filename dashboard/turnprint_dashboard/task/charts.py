@@ -103,7 +103,7 @@ def along_the_way(task: Task) -> None:
     cached = [call.cache_read_tokens for call in calls]
     fresh = [None if call.input_tokens is None else call.input_tokens - call.cache_read_tokens for call in calls]
     order = [n for n, _ in _thinned(list(enumerate(task.runs, 1)))]
-    names = {"hovertext": [label(run.stage) for run in runs]}
+    names = [label(run.stage) for run in runs]
     by_call, by_run = _whole_numbers(len(calls)), _whole_numbers(len(runs))
     with st.grid(min_column_width=250):
         if calls:
@@ -121,13 +121,13 @@ def along_the_way(task: Task) -> None:
             axis = {"range": [-0.05 * top, 1.05 * top], **_whole_numbers(top)}
             chart(
                 "Queue length",
-                [line(order, queues, "waiting", **names)],
+                [line(order, queues, "waiting", hovertext=names)],
                 x=by_run,
                 y=axis,
                 remark="by stage run",
                 missing="",
             )
-            sizes = [bars(order, [run.artifact_bytes for run in runs], "size", INDIGO, **names)]
+            sizes = [bars(order, [run.artifact_bytes for run in runs], "size", INDIGO, hovertext=names)]
             chart("Artifact size", sizes, x=by_run, y=BYTES, remark="by stage run", missing="")
 
 

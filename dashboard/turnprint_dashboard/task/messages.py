@@ -1,13 +1,16 @@
 """A message, or a change to one, as a card."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import htpy as h
 
 from turnprint_dashboard import url, words
 from turnprint_dashboard.markup import badge, chips
+from turnprint_dashboard.queries import task
 from turnprint_dashboard.queries.guard import SCORES
-from turnprint_dashboard.store import Row
+from turnprint_dashboard.store import Row, Store, together
 from turnprint_dashboard.task.history_map import STATES
 from turnprint_dashboard.task.texts import MAX_SHOWN, characters, marked, side_by_side
 from turnprint_schemas.diff import message_text
@@ -22,7 +25,12 @@ _NOT_STORED = "This message was not stored. Its event was lost, or has not come 
 class Cards:
     messages: dict[str, Row]
     scores: dict[str, Row]
-    passages: list[str] = field(default_factory=list)  # that incidents point to
+    passages: Sequence[str]  # that incidents point to
+
+    @classmethod
+    def load(cls, store: Store, task_id: str, hashes: list[str], passages: Sequence[str] = ()) -> "Cards":
+        messages, scores = together(*(partial(ask, store, task_id, hashes) for ask in (task.messages, task.scores)))
+        return cls(messages, scores, passages)
 
     def message(self, hash_: str, index: int = -1, state: str = "", name: str = "") -> h.Element:
         message = self.messages.get(hash_)

@@ -54,15 +54,12 @@ def _call(store: Store, task: Task, call: Row, incidents: list[Row]) -> Iterator
         for hash_ in reply
     ]
     view = url.get("view") if url.get("view") in ("all", "details") else ""
+    items: list[Change | tuple[str, int, str, str]]
     items = [*sent, *replies] if view else [*changes, *(item for item in sent if item[2] == "new"), *replies]
     page = min(url.number("page"), max(1, -(-len(items) // PER_PAGE)))
     shown = [] if view == "details" else items[(page - 1) * PER_PAGE : page * PER_PAGE]
     hashes = [it for item in shown for it in ((item.before, item.after) if isinstance(item, Change) else item[:1])]
-    cards = Cards(
-        queries.messages(store, task.task_id, hashes),
-        queries.scores(store, task.task_id, hashes),
-        [incident.passage for incident in incidents if not incident.changes],
-    )
+    cards = Cards.load(store, task.task_id, hashes, [it.passage for it in incidents if not it.changes])
 
     for n, incident in enumerate(incidents):
         quote = not incident.changes and not cards.shows(incident.passage)

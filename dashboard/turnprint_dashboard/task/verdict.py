@@ -49,7 +49,8 @@ def sentence(task: Task) -> tuple[str, str]:
     return "good", f"History was intact across {words.plural(len(task.calls), 'call')}: nothing sent was rewritten."
 
 
-def unchecked(task: Task, coverage: Row) -> Iterator[str]:
+def unchecked(task: Task) -> Iterator[str]:
+    coverage = task.coverage
     answered = [call for call in task.calls if 200 <= call.status < 300]
     if count := sum(call.relation == "unknown" for call in task.calls):
         yield f"history of {words.plural(count, 'call')} (events are missing, or the format is unknown)"
@@ -62,6 +63,8 @@ def unchecked(task: Task, coverage: Row) -> Iterator[str]:
         yield f"guard on {coverage.texts - coverage.scored:,} of {words.plural(coverage.texts, 'text')} ({why})"
     elif not coverage.texts:
         yield "guard (no text to score)"
+    if not task.calls:
+        yield "history (no calls recorded)"
     if not task.runs:
         yield "pipeline (no stages recorded)"
     elif not task.totals.goal:
@@ -70,12 +73,12 @@ def unchecked(task: Task, coverage: Row) -> Iterator[str]:
         yield "goal drift (it runs with the guard)"
 
 
-def verdict(task: Task, coverage: Row) -> h.Element:
+def verdict(task: Task) -> h.Element:
     tone, text = sentence(task)
     incidents = in_order(task)
     counts = Counter(incident.kind for incident in incidents)
-    firsts = {incident.kind: incident for incident in sorted(reversed(incidents), key=harm)}  # of the worst
-    missing = "; ".join(unchecked(task, coverage))
+    worst = {kind: max((it for it in incidents if it.kind == kind), key=harm) for kind in counts}
+    missing = "; ".join(unchecked(task))
     failures = [
         words.plural(count, noun)
         for noun, count in [
@@ -97,7 +100,7 @@ def verdict(task: Task, coverage: Row) -> h.Element:
                         kind_of(it.kind).title,
                         counts[it.kind] > 1 and f" × {counts[it.kind]:,}",
                     ]
-                    for it in (firsts[kind] for kind in counts)
+                    for it in worst.values()
                 ),
                 failures and h.span[f"It has {', '.join(failures)}."],
                 h.span(".quiet")[f"Not checked: {missing}." if missing else "Every check ran."],
