@@ -85,19 +85,22 @@ def write_inputs(folder: Path, scale: int) -> None:
 
 def measure(what: str, *arguments: object) -> None:
     began = time.perf_counter()
-    process = subprocess.Popen([*TURNPRINT, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*TURNPRINT, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    with process.stderr:
+        said = process.stderr.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode > (arguments[0] == "check"):
-        sys.exit(f"turnprint {arguments[0]} exited with {process.returncode}")
+        sys.exit(f"turnprint {arguments[0]} exited with {process.returncode}: {said}")
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     cpu = usage.ru_utime + usage.ru_stime
     print(f"| `{arguments[0]}` | {what} | {wall:.2f} | {cpu:.2f} | {megabytes:.0f} |", flush=True)
 
 
 def measure_with_store(folder: Path, recordings: dict[str, str]) -> None:
-    up = subprocess.Popen([*TURNPRINT, "up", "--no-guard", "--port=0", "--dashboard-port=0"], stdout=subprocess.PIPE)
+    command = [*TURNPRINT, "up", "--no-guard", "--port=0", "--dashboard-port=0"]
+    up = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     try:
         if not any(b"is ready" in line for line in up.stdout):
             sys.exit("turnprint up did not start")
@@ -146,7 +149,7 @@ def main() -> None:
         captures = {"long.har": "a HAR file of 100 calls", "long.yaml": "a cassette of 100 calls"}
         print("| Command | Input | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|---|")
         for name, what in (rows | captures).items():
-            measure(f"{what} ({(folder / name).stat().st_size / 1e6:.1f} MB)", "check", folder / name)
+            measure(f"{what} ({(folder / name).stat().st_size / 1e6:.2f} MB)", "check", folder / name)
         measure("", "schema")
         measure("an empty program", "run", "--", sys.executable, "-c", "")
         if not args.no_store:

@@ -4,8 +4,9 @@ import argparse
 import csv
 import io
 import json
+import re
 import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any, BinaryIO
@@ -19,7 +20,7 @@ Row = dict[str, Any]
 
 _TABLE_ROWS = 1_000
 _CELL = 2_000  # characters
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,21 +38,23 @@ def chosen_format(args: argparse.Namespace) -> str:
 
 def print_query(client: Client, query: str, style: str, *, header: bool = True) -> None:
     """Streams, so that a result of any size fits in memory. Raises StoreError."""
-    with closing(result_lines(client, query, "TabSeparated" if style == "tsv" else "JSONEachRow")) as lines:
+    with closing(result_blocks(client, query, "TabSeparated" if style == "tsv" else "JSONEachRow")) as blocks:
         if style == "tsv":
-            sys.stdout.writelines(map(safe_tsv, lines))
+            sys.stdout.writelines(map(safe_tsv, blocks))
         elif style == "json":
-            sys.stdout.writelines(f"{_safe_json(line)}\n" for line in lines)
+            sys.stdout.writelines(map(_safe_json, blocks))
         elif style == "table":
-            print_table(map(_row, lines))
+            print_table(_rows(blocks))
         else:
-            _print_csv(client, query, map(_row, lines), header)
+            _print_csv(client, query, _rows(blocks), header)
 
 
-def result_lines(client: Client, query: str, wire_format: str | None) -> Generator[str, None, None]:
+def result_blocks(client: Client, query: str, wire_format: str | None) -> Generator[str, None, None]:
+    """Whole lines, many at a time."""
     errors = "replace" if wire_format == "JSONEachRow" else "backslashreplace"  # a String column may hold any bytes
     with result_bytes(client, query, wire_format) as stream:
-        yield from io.TextIOWrapper(stream, "utf-8", errors, newline="\n")
+        while block := stream.read(2**16):
+            yield (block + stream.readline()).decode(errors=errors)
 
 
 @contextmanager
@@ -63,11 +66,9 @@ def result_bytes(client: Client, query: str, wire_format: str | None = None) -> 
             yield io.BufferedReader(response, 2**16)
 
 
-def safe_tsv(line: str) -> str:
+def safe_tsv(text: str) -> str:
     """ClickHouse escapes only what would break a row, and reads these escapes back too."""
-    if line.replace("\t", "")[:-1].isprintable():
-        return line
-    return UNSAFE.sub(lambda m: m[0] if m[0] in "\t\n" else "".join(f"\\x{byte:02x}" for byte in m[0].encode()), line)
+    return _escaped(text, lambda character: "".join(f"\\x{byte:02x}" for byte in character.encode()))
 
 
 def print_table(rows: Iterable[Row]) -> None:
@@ -107,21 +108,29 @@ def _print_csv(client: Client, query: str, rows: Iterator[Row], header: bool) ->
     writer = csv.writer(sys.stdout, lineterminator="\n")
     first = list(islice(rows, 1))
     if header:
-        described = () if first else result_lines(client, f"DESCRIBE ({query}\n)", "JSONEachRow")
-        writer.writerow(map(_csv_cell, first[0] if first else (_row(line)["name"] for line in described)))
+        described = () if first else result_blocks(client, f"DESCRIBE ({query}\n)", "JSONEachRow")
+        writer.writerow(map(_csv_cell, first[0] if first else (row["name"] for row in _rows(described))))
     writer.writerows(map(_csv_cell, row.values()) for row in chain(first, rows))
 
 
-def _row(line: str) -> Row:
-    try:
-        return dict(json.loads(line))
-    except ValueError:  # a query that fails after its first rows ends with its error
-        raise StoreError(f"the query failed: {safe(line[:300].strip()) or 'it broke off'}") from None
+def _rows(blocks: Iterable[str]) -> Iterator[Row]:
+    for block in blocks:
+        try:
+            yield from json.loads("[" + block.rstrip("\n").replace("\n", ",") + "]")
+        except ValueError:  # a query that fails after its first rows ends with its error
+            last_line = block.strip().rpartition("\n")[2]
+            raise StoreError(f"the query failed: {safe(last_line[:300])}") from None
 
 
-def _safe_json(line: str) -> str:
-    line = line.rstrip("\n")
-    return line if line.isprintable() else UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], line)
+def _safe_json(text: str) -> str:
+    return _escaped(text, lambda character: json.dumps(character)[1:-1])
+
+
+def _escaped(text: str, escape: Callable[[str], str]) -> str:
+    """Escapes what a terminal would act on, except tabs and line ends."""
+    if text.replace("\t", "").replace("\n", "").isprintable():
+        return text
+    return UNSAFE.sub(lambda match: match[0] if match[0] in "\t\n" else escape(match[0]), text)
 
 
 def _text(value: object) -> str:
@@ -129,12 +138,13 @@ def _text(value: object) -> str:
 
 
 def _cell(value: object) -> str:
-    text = _text(value)
+    text = f"{value:.15g}" if isinstance(value, float) else _text(value)
     return safe(text[:_CELL]) + (f"… ({len(text) - _CELL:,} more characters)" if text[_CELL:] else "")
 
 
-def _csv_cell(value: object) -> str:
+def _csv_cell(value: object) -> object:
     """A spreadsheet would run a text that starts like a formula, unless an apostrophe comes first."""
+    if type(value) in (int, float):
+        return value
     text = _text(value)
-    mark = "'" if isinstance(value, str) and (text.startswith(_FORMULA) or text.lstrip().startswith(_FORMULA)) else ""
-    return mark + (text if text.isprintable() else UNSAFE.sub(lambda m: m[0] if m[0] in "\t\n" else safe(m[0]), text))
+    return ("'" if _FORMULA.match(text) else "") + (text if text.isprintable() else _escaped(text, safe))

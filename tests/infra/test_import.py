@@ -55,6 +55,14 @@ def test_a_long_file_arrives_in_order_through_an_outage(command, saved, inbox, m
     assert [stage.seq for stage in inbox.events()] == list(range(90))
 
 
+def test_it_finds_the_running_up_and_sends_it_large_batches(command, saved, inbox, monkeypatch, tmp_path):
+    monkeypatch.delenv("TURNPRINT_URL")
+    (tmp_path / "home").mkdir()
+    inbox.announce(tmp_path / "home")
+    assert command("import", saved([{"task_id": "trip", "stage": "book", "artifact": "x " * 9_000}] * 500)).code == 0
+    assert (len(inbox.events()), len(inbox.batches)) == (500, 3)  # the first only checks the token
+
+
 def test_it_fails_if_the_pipeline_does_not_hold_the_rows(command, saved, inbox, monkeypatch):
     statuses = iter([200])
     monkeypatch.setattr(inbox.answering, "wait", lambda _: setattr(inbox, "status", next(statuses, 503)))

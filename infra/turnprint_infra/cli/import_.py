@@ -12,7 +12,7 @@ from turnprint.senders import Sender, SendError
 from turnprint.senders.choose import open_sender
 from turnprint_infra.cli import CommandError
 from turnprint_infra.recording_files import RecordingFiles, add_files_argument, describe_rows
-from turnprint_schemas.codec import Event, pack
+from turnprint_schemas.codec import MAX_BATCH_BYTES, MAX_UNPACKED_BYTES, Event, pack
 from turnprint_schemas.events import Call
 from turnprint_schemas.settings.sdk import SdkSettings
 from turnprint_schemas.stage_events import Stage
@@ -30,12 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = SdkSettings.load(url=args.url, kafka=args.kafka, capture=args.capture)
+    # The store pays for each write, whatever it holds. Kafka, and a proxy before a collector, want small ones.
+    batch_bytes = MAX_BATCH_BYTES if settings.url or settings.kafka else MAX_UNPACKED_BYTES // 2
     totals: Counter[type] = Counter()
     try:
         with contextlib.closing(open_sender(settings, timeout=60)) as sender:
             sender.check()
             files = RecordingFiles(load_privacy(settings))
-            _send_all(sender, pack(_events(files, args.files, totals)))
+            _send_all(sender, pack(_events(files, args.files, totals), batch_bytes))
     except SendError as error:
         again = "; what was sent is kept, and it is safe to import again" if totals else ""
         raise CommandError(f"{error}{again}") from None

@@ -10,8 +10,8 @@ from turnprint_infra.query_output import (
     add_output_arguments,
     chosen_format,
     print_query,
+    result_blocks,
     result_bytes,
-    result_lines,
     safe_tsv,
 )
 from turnprint_infra.terminal import prepare_output
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         if _GIVES_ROWS.match(query) and not _OWN_FORMAT.search(query):
             print_query(client, query, chosen_format(args))
         elif sys.stdout.isatty():
-            sys.stdout.writelines(map(safe_tsv, result_lines(client, query, None)))
+            sys.stdout.writelines(map(safe_tsv, result_blocks(client, query, None)))
         else:  # in the format that the query names, which may be binary
             with result_bytes(client, query) as stream:
                 shutil.copyfileobj(stream, sys.stdout.buffer)

@@ -209,7 +209,7 @@ def test_otlp():
             try:
                 events = read_otlp(body, kind, "traces", PRIVACY).events
             except ValueError as error:
-                assert str(error).startswith("not an OTLP request")
+                assert str(error).startswith("cannot read the OTLP request")
             else:
                 assert_usable(events)
 

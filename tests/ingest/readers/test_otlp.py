@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import support
 from support.provider import LocalServer, QuietHandler
+from support.recordings import ANSWERS, QUESTIONS
 from turnprint.masking import Masker
 from turnprint.privacy import Privacy
 from turnprint.readers.otlp import read_otlp
@@ -175,6 +176,21 @@ def test_a_result_whose_call_the_provider_holds_is_no_orphan():
     assert (judge.calls, judge.incidents()) == (1, [])
 
 
+@pytest.mark.parametrize(("named", "kinds"), [(False, []), (True, ["cross_task_leak"])])
+def test_a_chat_with_a_trace_for_each_request_is_no_leak(named, kinds):
+    question, answer, more = (
+        {"role": role, "parts": [{"type": "text", "content": text}]}
+        for role, text in [("user", QUESTIONS[0]), ("assistant", ANSWERS[0]), ("user", QUESTIONS[1])]
+    )
+    first = {"gen_ai.input.messages": [question], "gen_ai.output.messages": [answer]}
+    second = {"gen_ai.input.messages": [question, answer, more]}
+    if named:
+        first["session.id"], second["session.id"] = "one user", "another"
+    judge = OfflineJudge()
+    judge.add(read_spans(span(first, 1), span(second, 2, traceId="cd" * 16)).events)
+    assert [incident.kind for incident in judge.incidents()] == kinds
+
+
 def test_a_frameworks_span_around_the_clients_is_not_a_second_call():
     agent = span({**asking("Hello"), "gen_ai.operation.name": "invoke_agent"}, 3)
     events = read_spans(span(asking("Hello"), 1), span(asking("Hello"), 2, parentSpanId=f"{1:016x}"), agent).events
@@ -191,5 +207,13 @@ def test_one_bad_span_is_rejected_and_the_others_are_kept():
     ("body", "kind"), [(b"\xff\xff", PROTOBUF), (b"[1]", "json"), (b'{"resourceSpans": 1}', "json")]
 )
 def test_a_body_that_is_not_otlp_is_refused(body, kind):
-    with pytest.raises(ValueError, match="not an OTLP request"):
+    with pytest.raises(ValueError, match="cannot read the OTLP request"):
         read_otlp(body, kind, "traces", PRIVACY)
+
+
+def test_a_flood_of_empty_spans_is_refused():
+    with pytest.raises(ValueError, match="more than 4,000,000 small values"):
+        read_otlp(b"\x0a\x00" * 2**24, PROTOBUF, "traces", PRIVACY)
+    request = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [{}] * 100_001}]}])
+    with pytest.raises(ValueError, match="more than 100,000 spans"):
+        read_otlp(request.SerializeToString(), PROTOBUF, "traces", PRIVACY)

@@ -51,6 +51,7 @@ def call_events(record: Record, encoder: CallEncoder, privacy: Privacy) -> list[
         digested = encoder.digest(exchange)
     except (NotWhole, NotAModelCall):
         digested = Digested(Call(call_id, task_id, record.start, history=""), [])
+    digested.call.task_inferred = not named
     _describe(digested.call, record, privacy)
     return encoder.events(digested)
 

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,8 +17,11 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from turnprint.readers import json_text
-from turnprint.readers.problems import reason_for
+from turnprint.readers.problems import MAX_VALUES, reason_for
 
+MAX_RECORDS = 100_000
+
+_NOT_CONTROLS = bytes(range(32, 256))
 _ANY = msgspec.json.Decoder()
 
 
@@ -41,13 +45,19 @@ def records(body: bytes, signal: str, as_json: bool) -> Iterator[Record]:
         if as_json:
             fields = json_text.decode(body.decode("utf-8-sig"), _ANY)
             json_format.ParseDict(msgspec.convert(fields, dict), request, ignore_unknown_fields=True)
+        # A small message has a control byte for its length, and takes a hundred times its size once parsed.
+        elif len(body) > MAX_VALUES and len(body.translate(None, _NOT_CONTROLS)) > MAX_VALUES:
+            raise ValueError(f"it has more than {MAX_VALUES:,} small values: export smaller batches")
         else:
             request.ParseFromString(body)
     except (DecodeError, json_format.ParseError, TypeError, SystemError) as error:
-        raise ValueError(f"not an OTLP request: {str(error)[:200]}") from None
+        raise ValueError(f"cannot read the OTLP request: {str(error)[:200]}") from None
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"not an OTLP request: {reason_for(error)}") from None
-    return _spans(request, as_json) if isinstance(request, ExportTraceServiceRequest) else _logs(request, as_json)
+        raise ValueError(f"cannot read the OTLP request: {reason_for(error)}") from None
+    found = _spans(request, as_json) if isinstance(request, ExportTraceServiceRequest) else _logs(request, as_json)
+    yield from islice(found, MAX_RECORDS)
+    if next(found, None):
+        raise ValueError(f"more than {MAX_RECORDS:,} spans or log records: export smaller batches")
 
 
 def response(signal: str, as_json: bool, rejected: int, message: str) -> bytes:
