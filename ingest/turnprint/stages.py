@@ -106,7 +106,7 @@ class stage(_Block[StageRun]):
         same_task = task_id in ("", scope.task_id)
         event = Stage(
             id=run_id,
-            task_id=task_id or context.current_task_id() or f"{self._name}-{run_id}",
+            task_id=task_id or context.current_task_id() or current_stage().task_id or f"task-{run_id}",
             stage=self._name,
             time=time.time(),
             finished=False,
@@ -126,8 +126,8 @@ class stage(_Block[StageRun]):
 
     def _begin(self, frame: FrameType) -> tuple[StageRun, Close]:
         run, scope = self.start(), context.current()
+        # A task made up for this run is not handed on: it would cut a chat into a task for each turn.
         inside = scope._replace(
-            task_id=run.task_id or scope.task_id,
             pipeline=self._pipeline or scope.pipeline,
             stage=self._name,
             stage_id=run.id,

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turnprint import harmless, stage_values
+from turnprint import context, harmless, stage_values
 from turnprint.masking import Masker
 from turnprint.memory import capture
 from turnprint.privacy import Privacy
@@ -83,6 +83,7 @@ def test_nested_and_parallel_runs_know_their_parent(captured):
         async with stage("whole") as run:
             await asyncio.gather(*map(part, range(3)))
             assert current_stage() is run
+            assert not context.current_task_id()
 
     asyncio.run(whole())
     *parts, outer = finished(captured)

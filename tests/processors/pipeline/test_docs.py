@@ -40,7 +40,7 @@ assert turnprint.flush(30)
         [sys.executable, "-c", source], cwd=ROOT / "examples", env=os.environ | inbox.environment, check=True
     )
     judge = OfflineJudge()
-    judge.add(inbox.events)
+    judge.add(inbox.events())
     found = {(incident.kind, incident.task_id) for incident in judge.incidents() + judge.goal_drifts(None)}
     assert found >= {
         ("stalled", "guide-40"),
