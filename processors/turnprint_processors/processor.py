@@ -2,18 +2,20 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from turnprint_processors.guard.incidents import decision_incidents
 from turnprint_processors.pipeline.runs import StageEvent
 from turnprint_processors.store import Store, rows
+from turnprint_processors.store.culprits import without_culprits
 from turnprint_processors.store.deletion import GENERATION, GENERATION_SECONDS
 from turnprint_processors.store.pipeline_judges import PipelineJudges
 from turnprint_processors.store.sweep import Sweep
 from turnprint_processors.store.task_judges import TaskEvents, TaskJudges
 from turnprint_processors.store.writes import Writes
 from turnprint_schemas.codec import Event
+from turnprint_schemas.connection import StoreError
 from turnprint_schemas.events import Call, Decision, Loss, Message, Overflow, Task
 from turnprint_schemas.findings import DeadLetter
 
@@ -39,8 +41,17 @@ class Processor:
         self._pipelines = PipelineJudges(self._store, self._owns)
         self._sweep = Sweep(self._store)
 
-    def process(self, events: Iterable[Event], dead_letters: Iterable[DeadLetter] = ()) -> None:
-        """Returns once the events, and all that was found in them, are stored."""
+    def process(self, events: Sequence[Event], dead_letters: Sequence[DeadLetter] = ()) -> None:
+        """Returns once the events, and all that was found in them, are stored. Raises only StoreError."""
+        try:
+            self._process(events, dead_letters)
+        except StoreError:
+            raise
+        except Exception:  # the judges find their own culprits; this is for whatever else an event can break
+            without_culprits(events, self._process, letters := list(dead_letters))
+            self._process([], letters)
+
+    def _process(self, events: Sequence[Event], dead_letters: Sequence[DeadLetter] = ()) -> None:
         with self._writing() as writes:
             self._notice_deletions()
             writes.dead_letters += dead_letters
@@ -101,8 +112,5 @@ def _keep(event: Task | Overflow | Decision | Loss, writes: Writes) -> None:
     elif isinstance(event, Loss):
         writes.losses.append(rows.encode(event))
     else:
-        try:
-            writes.incidents += [rows.incident_row(incident, "decision") for incident in decision_incidents(event)]
-            writes.decisions.append(rows.encode(event))
-        except Exception as error:
-            writes.dead_letters.append(DeadLetter(f"a detector failed: {error!r}", rows.encode(event)))
+        writes.incidents += [rows.incident_row(incident, "decision") for incident in decision_incidents(event)]
+        writes.decisions.append(rows.encode(event))

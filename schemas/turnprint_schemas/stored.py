@@ -1,13 +1,13 @@
 """Reads stored rows back as the events and findings that they were."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import msgspec
 from clickhouse_connect.driver import Client
 
 from turnprint_schemas.codec import Event
-from turnprint_schemas.connection import literals, store_errors
+from turnprint_schemas.connection import StoreError, literals, store_errors
 from turnprint_schemas.events import Call, Decision, Message, Overflow, Task
 from turnprint_schemas.findings import Incident, Link
 from turnprint_schemas.stage_events import Stage
@@ -34,16 +34,20 @@ class Reader:
 
     def rows(self, query: str, kind: type[Row]) -> list[Row]:
         """The query's rows as structs, whose fields are named as its columns."""
-        return msgspec.json.Decoder(kind).decode_lines(self._json(query))
+        return _decoded(self._json(query), kind)
 
     def stream(self, query: str, kind: type[Row]) -> Iterator[list[Row]]:
         """The same in pieces, for a result of any size."""
-        decoder = msgspec.json.Decoder(kind)
-        with store_errors(), self.client.raw_stream(query, settings=self._settings, fmt="JSONEachRow") as response:
-            rest = b""
-            while piece := response.read(2**22):
-                whole, _, rest = (rest + piece).rpartition(b"\n")
-                yield decoder.decode_lines(whole)
+        rest = b""
+        for piece in self.pieces(query, "JSONEachRow"):
+            whole, _, rest = (rest + piece).rpartition(b"\n")
+            yield _decoded(whole, kind)
+
+    def pieces(self, query: str, format: str) -> Iterator[bytes]:
+        """The result's bytes, 4 MiB at a time."""
+        with store_errors(), self.client.raw_stream(query, settings=self._settings, fmt=format) as response:
+            while piece := cast(IO[bytes], response).read(2**22):
+                yield piece
 
     def of_tasks(self, table: str, kind: type[Row], task_ids: Collection[str]) -> list[Row]:
         return self.rows(_of_tasks("*", table, task_ids), kind)
@@ -51,7 +55,7 @@ class Reader:
     def calls(self, task_ids: Collection[str]) -> list[tuple[Call, Link]]:
         """In the order in which they ended."""
         lines = self._json(_of_tasks("*, id AS call_id", "call_rows", task_ids))
-        calls, links, usages = (msgspec.json.Decoder(kind).decode_lines(lines) for kind in (Call, Link, _Usage))
+        calls, links, usages = _decoded(lines, Call), _decoded(lines, Link), _decoded(lines, _Usage)
         for call, usage in zip(calls, usages, strict=True):
             if not usage.has_usage:
                 call.usage = None
@@ -62,7 +66,7 @@ class Reader:
 
     def messages_where(self, condition: str) -> list[Message]:
         lines = self._json(f"SELECT * FROM message_rows FINAL WHERE {condition}")
-        messages, rows = (msgspec.json.Decoder(kind).decode_lines(lines) for kind in (Message, _Texts))
+        messages, rows = _decoded(lines, Message), _decoded(lines, _Texts)
         for message, row in zip(messages, rows, strict=True):
             for block, text in zip(message.blocks, row.texts, strict=False):  # expired texts are an empty list
                 block.text = text
@@ -100,6 +104,15 @@ class Reader:
 def task_events(client: Client, task_id: str) -> list[Event]:
     """Empty when the store has no such task."""
     return Reader(client).events([task_id])
+
+
+def _decoded(lines: bytes, kind: type[Row]) -> list[Row]:
+    try:
+        return msgspec.json.Decoder(kind).decode_lines(lines)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:  # a server that fails in the middle of an answer ends it with its message
+        raise StoreError("the store's answer broke off") from None
 
 
 def _of_tasks(columns: str, table: str, task_ids: Collection[str]) -> str:

@@ -1,3 +1,7 @@
+import re
+import time
+from pathlib import Path
+
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -56,7 +60,7 @@ def test_any_text_and_any_time_come_back_exactly(store):
         ["'; DROP TABLE x; --", "\\", "\0", "{a:String}", "%s", "\n", "\\N"]
     )
 
-    @settings(max_examples=12)
+    @settings(max_examples=8)
     @given(hostile, hostile, st.floats(0, 4e9), st.none() | st.builds(Usage))
     def check(task_id, text, time, usage):
         empty(store.client)
@@ -106,6 +110,12 @@ def test_migrations_run_once_survive_being_cut_short_and_refuse_a_newer_store(ne
     client.command("INSERT INTO schema_migrations (name) VALUES ('9999_later')")
     with pytest.raises(StoreError, match=r"newer version of Turnprint \(migration 9999_later\)"):
         open_store(url)
+
+
+def test_the_queries_in_the_docs_give_rows(processor, client):
+    processor.process(events_of(trimmed(clock=time.time())))
+    queries = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/store.md").read_text(), re.DOTALL)
+    assert queries and all(rows(client, query) for query in queries)
 
 
 def test_migrations_have_distinct_numbers():

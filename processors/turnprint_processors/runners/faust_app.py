@@ -4,12 +4,12 @@ import asyncio
 import logging
 import ssl
 import tempfile
-from collections.abc import Iterable
 from typing import Any
 
 import faust
 from cachetools import TTLCache
-from faust.types import TP
+from faust.app import BootStrategy
+from faust.types import TP, ConsumerT
 
 from turnprint_schemas.settings.base import SettingsError
 from turnprint_schemas.settings.kafka import KafkaSettings
@@ -17,10 +17,13 @@ from turnprint_schemas.settings.kafka import KafkaSettings
 SESSION_SECONDS = 10.0  # how long a killed worker's partitions wait for another
 
 
+class _ConsumerOnly(BootStrategy):
+    enable_kafka_producer = False
+    enable_web = False
+
+
 class _App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False
-        enable_web = False
+    BootStrategy = _ConsumerOnly
 
 
 def build_app(settings: KafkaSettings, group: str, loop: asyncio.AbstractEventLoop) -> faust.App:
@@ -87,8 +90,8 @@ class Share:
         self._partitions: frozenset[TP] = frozenset()
         self._consumer: Any = None
 
-    def assign(self, partitions: Iterable[TP], consumer: object) -> None:
-        self._partitions, self._consumer = frozenset(partitions), consumer
+    def assign(self, consumer: ConsumerT) -> None:
+        self._partitions, self._consumer = frozenset(consumer.assignment()), consumer
 
     def owns(self, topic: str, key: str) -> bool:
         return TP(topic, self._consumer.key_partition(topic, key.encode())) in self._partitions

@@ -133,11 +133,11 @@ class _Loop:
                 self._room.clear()
                 await self._room.wait()
 
-    async def on_revoked(self, app: faust.App, partitions: set[Any], **_: object) -> None:
+    async def on_revoked(self, *_: Any, **__: Any) -> None:
         self._assigned = False
 
-    async def on_assigned(self, app: faust.App, partitions: set[Any], **_: object) -> None:
-        self._share.assign(partitions, app.consumer)
+    async def on_assigned(self, *_: Any, **__: Any) -> None:
+        self._share.assign(self._app.consumer)
         self._assigned = self._rebalanced = True
 
     async def serve_health(self, host: str, port: int) -> None:

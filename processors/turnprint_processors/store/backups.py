@@ -1,7 +1,6 @@
 """A backup is a zip file of each table's rows, as compressed JSON Lines. It fits the embedded store and any server."""
 
 import io
-import shutil
 import zipfile
 from typing import IO
 
@@ -33,11 +32,10 @@ def back_up(store: Store, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
         for name in manifest.tables:
-            with (
-                store.client.raw_stream(f"SELECT * FROM {name}", fmt="JSONEachRow") as rows,
-                zstandard.open(archive.open(f"{name}.jsonl.zst", "w", force_zip64=True), "wb", closefd=True) as member,
-            ):
-                shutil.copyfileobj(rows, member, 2**20)
+            member = archive.open(f"{name}.jsonl.zst", "w", force_zip64=True)
+            with zstandard.ZstdCompressor().stream_writer(member) as rows:
+                for piece in store.read.pieces(f"SELECT * FROM {name}", "JSONEachRow"):
+                    rows.write(piece)
 
 
 def restore(store: Store, file: IO[bytes]) -> int:
@@ -55,7 +53,7 @@ def restore(store: Store, file: IO[bytes]) -> int:
         raise StoreError(f"the backup holds a table that is not Turnprint's: {min(unknown)}")
     count = 0
     for name, member in members.items():
-        with io.BufferedReader(zstandard.open(archive.open(member), "rb", closefd=True)) as rows:
+        with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(archive.open(member))) as rows:
             while lines := rows.readlines(_INSERT_BYTES):
                 store.insert_rows(name, lines)
                 count += len(lines)

@@ -140,7 +140,8 @@ class PipelineJudges:
         tasks = f"SELECT task_id FROM stage_log_rows FINAL WHERE {ours} AND (NOT finished OR {since('ended')})"
         runs = f"task_id IN ({tasks}) AND {ours} AND (NOT finished OR {since('time + ifNull(latency, 0)')})"
         samples = read.rows(f"SELECT * FROM queue_rows FINAL WHERE {since('time')}", QueueSample)
-        for event in (*read.stages(runs, texts=False), *samples):
+        events: list[StageEvent] = [*read.stages(runs, texts=False), *samples]
+        for event in events:
             stored[event.pipeline].events.append(event)
         recent = f"kind IN {literals(KINDS)} AND {ours} AND (kind = 'stalled' OR {since('time')})"
         for incident in read.incidents(f"task_id IN (SELECT task_id FROM incident_rows WHERE {recent}) AND {recent}"):

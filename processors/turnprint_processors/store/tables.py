@@ -1,6 +1,7 @@
 """The store as its writers see it."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -27,23 +28,30 @@ class _Note(msgspec.Struct):
     value: str
 
 
+class _ReplicaReader(Reader):
+    """Lets its replica catch up first: a refill must see what other workers wrote to other replicas."""
+
+    def _json(self, query: str) -> bytes:
+        with store_errors():
+            for table in sorted(set(re.findall(r"FROM (\w+_rows|store_notes)\b", query))):
+                self.client.command(f"SYSTEM SYNC REPLICA {table} LIGHTWEIGHT")
+        return super()._json(query)
+
+
 class Store:
-    """Every method blocks and raises StoreError. A write that has returned is visible to every reader."""
+    """Every method blocks and raises StoreError. A write that has returned is visible to every Store."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
         with store_errors():
-            self.replicated = database_engine(client) == "Replicated"
+            replicated = database_engine(client) == "Replicated"
         # A batch is small, and threads would cost more than they save.
-        reading: dict[str, Any] = {"max_threads": 1}
         self._writing: dict[str, Any] = {"async_insert": 0, "input_format_parallel_parsing": 0, "max_threads": 1}
-        if self.replicated:
-            # A refill must see every write that was acknowledged, whichever replica answers.
-            reading["select_sequential_consistency"] = 1
-            self._writing |= {"insert_quorum": "auto", "insert_quorum_parallel": 0, "insert_deduplicate": 0}
+        if replicated:
+            self._writing |= {"insert_quorum": "auto", "insert_deduplicate": 0}
             if "deduplicate_insert" in client.server_settings:
                 self._writing["deduplicate_insert"] = "disable"  # an incident that reopens repeats an earlier block
-        self.read = Reader(client, reading)
+        self.read = (_ReplicaReader if replicated else Reader)(client, {"max_threads": 1})
 
     @classmethod
     def open(cls, settings: StoreSettings, timeout: float = _TIMEOUT) -> Self:
@@ -93,6 +101,7 @@ class Store:
         return []
 
     def _send(self, table: str, lines: Sequence[bytes]) -> None:
-        statement = f"INSERT INTO {table} FORMAT JSONEachRow".encode()
         with store_errors():
-            self.client.raw_insert(insert_block=b"\n".join([statement, *lines]), settings=self._writing)
+            self.client.raw_insert(
+                table=table, insert_block=b"\n".join(lines), fmt="JSONEachRow", settings=self._writing
+            )

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from turnprint_processors.history.judge import TaskJudge
 from turnprint_processors.store import rows
 from turnprint_processors.store.culprits import without_culprits
+from turnprint_processors.store.known_tasks import KnownTasks
 from turnprint_processors.store.sweep import StoredSighting, suspects_query, withdrawals
 from turnprint_processors.store.tables import Store
 from turnprint_processors.store.writes import Writes
@@ -23,10 +24,6 @@ _BYTES_PER_TASK, _BYTES_PER_CALL = 600, 300
 _TASKS_PER_REFILL = 500
 
 TaskEvents = list[Call | Message]
-
-
-class _Known(msgspec.Struct):
-    task_id: str
 
 
 class _Held(msgspec.Struct):
@@ -55,11 +52,12 @@ class TaskJudges:
             return min(held.judge.size + _BYTES_PER_TASK + _BYTES_PER_CALL * len(held.calls), cache_bytes // 2)
 
         self._store = store
+        self._known = KnownTasks(store)
         self._held: LRUCache[str, _Held] = LRUCache(cache_bytes, size)
 
     def judge(self, tasks: Mapping[str, TaskEvents], writes: Writes) -> None:
         unheld = [task_id for task_id, events in tasks.items() if not self._continue(task_id, events, writes)]
-        known = self._known(unheld)
+        known = self._known.claim(unheld)
         for task_id in unheld:
             if task_id not in known:
                 self._begin(task_id, tasks[task_id], writes)
@@ -122,17 +120,6 @@ class TaskJudges:
         writes.refilled_sightings += [*verdict.sightings, *(it for it in stored.suspects if it.withdrawn)]
         self._held[task_id] = held = _Held(judge, calls, {})
         held.note(verdict.sightings)
-
-    def _known(self, task_ids: Collection[str]) -> set[str]:
-        """Most unheld tasks are new, and one light query says so."""
-        if not task_ids:
-            return set()
-        query = f"""
-            WITH {literals(task_ids)} AS wanted
-            SELECT DISTINCT task_id FROM message_rows WHERE task_id IN wanted
-            UNION ALL SELECT DISTINCT task_id FROM call_rows WHERE task_id IN wanted
-        """
-        return {row.task_id for row in self._store.read.rows(query, _Known)}
 
     def _load(self, task_ids: Collection[str]) -> dict[str, _Stored]:
         read = self._store.read

@@ -84,5 +84,7 @@ def _create_database(client: Client, cluster: str) -> str:
 
 
 def _run(client: Client, script: str, replicated: bool) -> None:
+    # A replica that is down catches up by itself, and must not keep a worker from starting.
+    settings = {"distributed_ddl_output_mode": "none_only_active"} if replicated else {}
     for statement in statements(script, replicated):
-        client.command(statement)
+        client.command(statement, settings=settings)

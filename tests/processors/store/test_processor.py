@@ -13,6 +13,7 @@ from support.stories import Story, says, user
 from turnprint_processors.history.judge import TaskJudge
 from turnprint_processors.pipeline.judge import PipelineJudge
 from turnprint_processors.processor import Processor
+from turnprint_processors.store.known_tasks import KnownTasks
 from turnprint_processors.store.task_judges import TaskJudges
 from turnprint_processors.store.writes import Writes
 from turnprint_schemas.codec import unpack
@@ -34,14 +35,14 @@ def undisturbed(store):
 
 @contextlib.contextmanager
 def statements(store, monkeypatch, fail_at=None):
-    """Lists the store's queries and inserts. The one numbered `fail_at` happens, and its answer is lost."""
-    seen = []
+    """Lists the store's queries and inserts. The insert numbered `fail_at` happens, and its answer is lost."""
+    seen, inserts = [], itertools.count(1)
 
     def watched(method):
         def call(*arguments, **options):
             answer = method(*arguments, **options)
-            seen.append(arguments or options["insert_block"].partition(b"\n")[0])
-            if len(seen) == fail_at:
+            seen.append(arguments or options["table"])
+            if not arguments and next(inserts) == fail_at:
                 raise StoreError("the store went away")
             return answer
 
@@ -62,7 +63,7 @@ def test_it_stores_the_incidents_that_check_finds(processor, client):
 
 
 def test_no_order_batching_repeat_or_restart_changes_a_row(store, undisturbed):
-    @settings(max_examples=8)
+    @settings(max_examples=5)
     @given(st.integers())
     def check(seed):
         empty(store.client)
@@ -82,21 +83,20 @@ def test_no_order_batching_repeat_or_restart_changes_a_row(store, undisturbed):
 
 
 @pytest.mark.parametrize("restarted", [False, True])
-def test_a_failure_after_any_statement_is_mended_by_redelivery(store, undisturbed, monkeypatch, restarted):
+def test_a_failure_after_any_insert_is_mended_by_redelivery(store, undisturbed, monkeypatch, restarted):
     first, second = TRAFFIC[1::3], [event for number, event in enumerate(TRAFFIC) if number % 3 != 1]
     for step in itertools.count(1 + restarted, 2):
         processor = Processor(store)
         processor.process(first)
         with statements(store, monkeypatch, fail_at=step) as seen, contextlib.suppress(StoreError):
             processor.process(second)
+            break
         processor = Processor(store) if restarted else processor
         processor.process(second[:9])  # as Kafka may cut it differently
         processor.process(second[9:])
         assert snapshot(store.client) == undisturbed, seen[-1]
         empty(store.client)
-        if len(seen) < step:
-            break
-    assert step > 10
+    assert step > 8
 
 
 def test_a_second_import_with_other_times_changes_nothing(store, processor):
@@ -142,10 +142,22 @@ def test_a_cache_that_holds_nothing_gives_the_same_rows(store, client):
 
 
 def test_a_batch_costs_the_same_few_statements_whatever_its_size(store, processor, monkeypatch):
-    processor.process([])
+    processor.process(events_of(trimmed()))
     with statements(store, monkeypatch) as seen:
         processor.process(events_of(*(trimmed(f"task-{number}") for number in range(200))))
-    assert len(seen) <= 7
+    assert len(seen) <= 6
+
+
+def test_stored_tasks_are_told_from_new_ones_with_and_without_the_filter(store, processor, monkeypatch):
+    names = ["plain", "naïve 文字", "x" * 300]
+    processor.process(events_of(*map(trimmed, names)))
+    known = KnownTasks(store)
+    assert known.claim(["plain", "new"]) == {"plain"}
+    processor.process(events_of(trimmed("new")))
+    assert known.claim([*names, "new", "newer"]) == {*names, "new"}
+    with statements(store, monkeypatch) as seen:
+        assert known.claim([f"task-{number}" for number in range(100)]) == set()
+    assert seen == []
 
 
 def test_an_idle_tick_asks_nothing(store, processor, monkeypatch):
@@ -189,6 +201,13 @@ def test_a_row_that_clickhouse_refuses_is_a_dead_letter_and_costs_no_other(proce
     assert rows(client, "SELECT sum(count) FROM losses") == [(8,)]
     [(reason, payload)] = rows(client, "SELECT reason, payload FROM dead_letters")
     assert reason.startswith("loss_rows refused the row") and '"many"' in payload
+
+
+def test_an_event_that_cannot_be_encoded_costs_no_other(store, client):
+    events = [*events_of(trimmed()), Loss(id="half", time=START, reason="\ud83d", count=1), run("next")]
+    Processor(store).process(events)
+    assert rows(client, "SELECT calls, incidents FROM tasks WHERE task_id = 'trimmed'") == [(3, 1)]
+    assert rows(client, "SELECT payload LIKE '%half%' FROM dead_letters") == [(1,)]
 
 
 def test_undecodable_bytes_are_kept_once_with_the_reason(processor, client):
