@@ -182,6 +182,13 @@ def test_an_event_that_no_kafka_record_could_hold_is_refused(served):
     assert not served.events
 
 
+def test_too_many_rows_are_refused_whole(served, monkeypatch):
+    monkeypatch.setattr(routes, "MAX_ROWS", 2)
+    assert served.post("recordings", json.dumps([ROW] * 3).encode())[0] == 413
+    assert not served.events
+    assert served.post("recordings", json.dumps([ROW] * 2).encode())[0] == 200
+
+
 def test_a_body_that_stops_coming_is_given_up(served, monkeypatch):
     monkeypatch.setattr(admission, "BODY_SILENCE_SECONDS", 0.05)
     with served.send_head(10) as connection:

@@ -22,6 +22,7 @@ from turnprint_schemas.findings import DeadLetter
 from turnprint_schemas.settings.server import CollectorSettings
 
 HOLD_SECONDS = 20.0
+MAX_ROWS = 50_000  # so that a body of tiny rows can be stored within HOLD_SECONDS
 MAX_LISTED_PROBLEMS = 100
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,8 @@ class Collector:
                 else:
                     good += 1
                     events.extend(item[1])
+                if good + bad > MAX_ROWS:
+                    raise Refusal(413, f"the body has more than {MAX_ROWS} rows: split it")
             check_event_sizes(events)
             return good, bad
 
