@@ -42,13 +42,12 @@ def main(settings: DashboardSettings) -> None:
         for path, (title, render) in PAGES.items()
     ]
     page = st.navigation(pages, position="hidden")
-    live = url.get("live") != "off"
-    searching = url.get("everywhere")  # which may read every text
+    live = url.get("live") != "off" and not url.get("everywhere")  # that search reads every text
     st.set_page_config(
         f"{page.title} · Turnprint",
         ASSETS / "icon.svg",
         layout="wide",
-        run_every=REFRESH_SECONDS if live and not searching else None,
+        run_every=REFRESH_SECONDS if live else None,
     )
     st.html(ASSETS / "style.css")
     if settings.dashboard_oidc:
@@ -87,7 +86,9 @@ def _top_bar(current: str, live: bool) -> h.Element:
                 if path != "task"
             )
         ],
-        h.a(".live", href=url.here(live="off" if live else ""), title="Pause" if live else "Resume")[
-            h.span(class_=["glyph", "good" if live else "info"])["●" if live else "‖"], "Live" if live else "Paused"
-        ],
+        h.a(
+            ".live",
+            href=url.here(live="off") if live else url.here(live="", everywhere=""),
+            title="Pause" if live else "Resume",
+        )[h.span(class_=["glyph", "good" if live else "info"])["●" if live else "‖"], "Live" if live else "Paused"],
     ]

@@ -17,7 +17,11 @@ from turnprint_dashboard.theme import SERIES
 Trace = dict[str, Any]
 BYTES = {"tickformat": "~s", "ticksuffix": "B"}
 SHARES = {"tickformat": ".0%", "range": [-0.03, 1.03]}
-_DASHES = ["solid", "dash", "dot", "dashdot", "longdash"]
+# Streamlit draws a figure anew when its data changes, so a zoom would not outlast a refresh.
+_AXIS = {"automargin": True, "zeroline": False, "fixedrange": True}
+_X_AXIS = {**_AXIS, "showgrid": False, "tickangle": 0}
+_Y_AXIS = {**_AXIS, "rangemode": "tozero", "nticks": 5}
+_DASHES = ["solid", "6px,2px", "dot", "dashdot", "12px,3px"]
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"]
 _FEW_POINTS = 20
 
@@ -96,16 +100,8 @@ def chart(
             "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "traceorder": "normal"},
             "hovermode": "x unified",
             "barmode": "stack",
-            "uirevision": str(st.query_params.to_dict()),  # a refresh keeps the zoom
-            "xaxis": {"automargin": True, "showgrid": False, "zeroline": False, "tickangle": 0, **(x or {})},
-            "yaxis": {
-                "automargin": True,
-                "rangemode": "tozero",
-                "fixedrange": True,
-                "nticks": 5,
-                "zeroline": False,
-                **(y or {}),
-            },
+            "xaxis": _X_AXIS | (x or {}),
+            "yaxis": _Y_AXIS | (y or {}),
             **layout,
         }
         st.plotly_chart(

@@ -42,7 +42,8 @@ def to_incident(incident: Any) -> str:
 
 
 def put(name: str, value: str) -> None:
-    st.query_params.pop("page", None)
+    for spent in ("page", "everywhere"):
+        st.query_params.pop(spent, None)
     if value:
         st.query_params[name] = value
     else:

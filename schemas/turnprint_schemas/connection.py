@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -14,7 +13,7 @@ from clickhouse_connect.driver import Client, httputil
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 from urllib3.exceptions import HTTPError
 
-from turnprint_schemas.settings.base import SettingsError
+from turnprint_schemas.settings.base import SettingsError, is_loopback
 from turnprint_schemas.settings.store import StoreSettings
 
 DEFAULT_DATABASE = "turnprint"
@@ -38,7 +37,7 @@ class Unreachable(StoreError):
 def connect(settings: StoreSettings, **options: Any) -> Client:
     """A client that threads may share. `options` are those of clickhouse_connect.get_client()."""
     url = _address(settings)
-    local = _is_loopback(url.hostname or "")
+    local = is_loopback(url.hostname or "")
     defaults: dict[str, Any] = {
         "interface": url.scheme,
         "compress": False if local else "zstd",
@@ -99,13 +98,6 @@ def _file(settings: StoreSettings, name: str) -> str | None:
     if path and not os.access(path, os.R_OK):
         raise SettingsError(f"bad setting {name} (TURNPRINT_{name.upper()}): cannot read {path}")
     return path or None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _root_cause(error: BaseException) -> str:

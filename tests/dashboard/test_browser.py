@@ -65,12 +65,14 @@ def test_from_the_overview_to_the_guilty_layer_in_two_clicks(up, page, command, 
 
 def test_the_map_and_the_timeline_choose_a_call_and_the_address_keeps_it(up, page):
     visit(page, up, f"task?task_id={trimmed_task(up)}")
-    title = page.locator(".task-body > div:last-child h3")
+    title = page.locator(".st-key-task-body > :last-child h3")
     follow(page, page.locator(".map-row").nth(1))
     expect(title).to_have_text("Call 2")
-    point = page.locator(".st-key-chart-timeline .scatterlayer .point").nth(2).bounding_box()
-    page.mouse.move(point["x"], point["y"])
-    page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=100)
+    chart = drawn(page).locator(".st-key-chart-timeline")
+    chart.locator(".scatterlayer .point").nth(2).hover(force=True)
+    expect(chart.locator(".hovertext")).to_contain_text("Call 3")
+    page.mouse.down()
+    page.mouse.up()
     expect(title).to_have_text("Call 3")
     page.reload()
     expect(title).to_have_text("Call 3")

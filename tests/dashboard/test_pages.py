@@ -109,6 +109,13 @@ def test_a_condition_that_ended_has_recovered(store):
     assert status(store) == "recovered"
 
 
+def test_a_condition_that_still_lasts_needs_attention_however_old(record, store, visit):
+    record([run("a")])
+    store.write_incidents([incident("", "The queue grows", kind="queue_growth", ago=3 * 86_400)], "test")
+    assert "The queue grows" in visit("?range=1h").text
+    assert "The queue grows" not in visit("?range=2026-03-14..2026-03-14").text
+
+
 def test_paging_lists_every_task_once_also_when_times_are_equal(record, visit):
     record([{"task_id": f"t{n:02}", "stage": s, "start": 100 + n // 20} for n in range(60) for s in "ab"])
     seen = [task_id for page in (1, 2, 3, 4) for task_id in listed(visit(f"tasks?page={page}"))]

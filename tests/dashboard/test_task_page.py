@@ -58,6 +58,12 @@ def test_any_call_shows_what_the_model_saw(record, visit):
     assert "Model gpt-4o" in visit(f"task{second}&view=details").text
 
 
+def test_it_says_when_the_provider_holds_the_rest_of_the_history(record, visit):
+    request = {"model": "m", "input": "And then?", "previous_response_id": "resp_1"}
+    record([{"task_id": "trip", "url": "https://api.openai.com/v1/responses", "request": request}])
+    assert "history that the provider holds: response:resp_1" in visit(TRIP + "&view=all").text
+
+
 def test_scores_mark_their_passage_and_unscored_text_is_not_called_safe(record, visit, store):
     record(conversation())
     hashes = dict(store.client.query("SELECT text, hash FROM messages").result_rows)

@@ -71,24 +71,28 @@ def _busiest(stages: list[Row], count: int, first: Container[str] = ()) -> list[
     return [stage for stage in stages if stage in chosen]
 
 
+def _figures(stage: Row) -> dict[str, str]:
+    return {
+        "Queue": words.count(stage.queue_length),
+        "Runs": words.count(stage.runs),
+        "Unfinished": words.count(stage.unfinished or None),
+        "Succeeded": words.percent(stage.success_rate),
+        "Latency p50": words.duration(stage.latency_p50),
+        "Latency p95": words.duration(stage.latency_p95),
+        "Artifact p50": words.size(stage.artifact_bytes_p50),
+        "Waiting": words.percent(stage.wait_share or None),
+        "Workers": words.count(stage.peak_workers or None),
+        "Busy": words.percent(stage.utilisation),
+    }
+
+
 def _flow(stages: list[Row], bottlenecks: dict[str, Row]) -> Iterator[h.Element]:
+    reported = {name for stage in stages for name, value in _figures(stage).items() if value != words.NOTHING}
     for stage in stages:
         jam = bottlenecks.get(stage.stage)
-        unfinished = stage.unfinished > 0 and f" ({stage.unfinished:,} open)"
-        figures = [
-            ("Queue", words.count(stage.queue_length)),
-            ("Runs", [words.count(stage.runs), unfinished]),
-            ("Succeeded", words.percent(stage.success_rate)),
-            ("Latency p50", words.duration(stage.latency_p50)),
-            ("Latency p95", words.duration(stage.latency_p95)),
-            ("Artifact p50", words.size(stage.artifact_bytes_p50)),
-            ("Waiting", words.percent(stage.wait_share)),
-            ("Workers", words.count(stage.peak_workers or None)),
-            ("Busy", words.percent(stage.utilisation)),
-        ]
         yield h.section(class_=["card", jam is not None and "warning"])[
             h.div(".heading.small")[h.h3[stage.stage], jam and _jam(jam)],
-            facts((name, value) for name, value in figures if value != words.NOTHING),
+            facts((name, value) for name, value in _figures(stage).items() if name in reported),
             stage.utilisation is not None and meter(stage.utilisation),
         ]
 

@@ -39,12 +39,9 @@ def render(store: Store) -> None:
     selected, harm = _selected(task), worst_by_event(task)
     # The timeline is filled in last: Plotly is slow to load, and the diff should not wait for it.
     above = st.container()
-    show(
-        h.div(".task-body")[
-            h.div[_map(store, task, harm, selected), _runs(task, harm, selected)],
-            h.div[panel(store, task, selected)],
-        ]
-    )
+    with st.container(key="task-body"):  # two elements, so that a new call in the map leaves the panel's folds open
+        show(_map(store, task, harm, selected), _runs(task, harm, selected))
+        show(panel(store, task, selected))
     if task.calls or task.runs:
         with above:
             timeline(task, harm, selected)
@@ -82,8 +79,8 @@ def _title(store: Store, task: Task) -> None:
 
 
 def _selected(task: Task) -> str:
-    """The call or run that the URL names, else the first incident's, else the last call."""
-    ids = [call.call_id for call in reversed(task.calls)] + [run.run_id for run in task.runs]
+    """What the URL names, else the first incident's call or run, else the first call, which new ones cannot move."""
+    ids = [call.call_id for call in task.calls] + [run.run_id for run in task.runs]
     incidents = in_order(task)
     named = [incident for incident in incidents if incident.incident_id == url.get("incident")]
     choices = [url.get("at")] * (url.get("at") in ids) + [incident.event_id for incident in named + incidents] + ids

@@ -1,5 +1,6 @@
 """Incidents, grouped by their cause."""
 
+import time
 from collections.abc import Collection
 from typing import Literal
 
@@ -10,6 +11,8 @@ from turnprint_schemas.findings import SEVERITIES
 Mark = Literal["resolved", "expected", "open"]
 ACTIVE = ("open", "reopened")
 MAX_CAUSES = 5000
+# Each is one incident that stays open while the condition lasts, so it may have begun before the span that is shown.
+_LASTING = ["queue_growth", "bottleneck", "artifact_drift", "latency_drift", "validator_rejects", "guard_behind"]
 
 
 def ranked(store: Store, scope: Scope, kinds: Collection[str] = (), cause_id: str = "") -> list[Row]:
@@ -20,6 +23,7 @@ def ranked(store: Store, scope: Scope, kinds: Collection[str] = (), cause_id: st
     chosen = " AND ".join(
         ["kind IN {kinds:Array(String)}" if kinds else "1", "cause_id = {cause_id:String}" if cause_id else "1"]
     )
+    lasting = f"state = 'open' AND kind IN {_LASTING} AND {scope.belongs}" if scope.until > time.time() - 60 else "0"
     values = {"kinds": list(kinds), "cause_id": cause_id, **scope.values}
     query = f"""SELECT
             cause_id, any(i.kind) AS kind, any(cause) AS cause, any(i.service) AS service,
@@ -28,7 +32,7 @@ def ranked(store: Store, scope: Scope, kinds: Collection[str] = (), cause_id: st
             count() AS incidents, uniqIf(task_id, task_id != '') AS tasks, sum(i.tokens) AS tokens, sum(i.cost) AS cost,
             countIf(i.tokens > 0 AND i.cost IS NULL) AS unpriced, min(time) AS first_seen, max(time) AS last_seen,
             sumMap([{scope.bucket}], [1]) AS trend
-        FROM (SELECT * FROM incidents WHERE {scope.where} AND {chosen}) AS i
+        FROM (SELECT * FROM incidents WHERE ({scope.where} OR {lasting}) AND {chosen}) AS i
         GROUP BY cause_id ORDER BY harm DESC, tasks DESC LIMIT {MAX_CAUSES}"""
     causes = store.rows(query, **values)
     query = "SELECT cause_id, status FROM causes WHERE cause_id IN {ids:Array(String)}"

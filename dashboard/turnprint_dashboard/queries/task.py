@@ -49,12 +49,12 @@ def load(store: Store, task_id: str) -> Task | None:
 
 
 def histories(store: Store, task_id: str, call_ids: Collection[str]) -> dict[str, Row]:
-    query = f"""SELECT id, history, changes
+    query = f"""SELECT id, history, changes, continues
         FROM call_rows FINAL WHERE {OF_TASK} AND id IN {{ids:Array(String)}}"""
-    return {
-        row.id: Row(hashes=split_hashes(row.history), changes=[Change(**change) for change in row.changes])
-        for row in store.rows(query, task_id=task_id, ids=list(call_ids))
-    }
+    rows = store.rows(query, task_id=task_id, ids=list(call_ids))
+    for row in rows:
+        row.hashes, row.changes = split_hashes(row.history), [Change(**change) for change in row.changes]
+    return {row.id: row for row in rows}
 
 
 def call(store: Store, task_id: str, call_id: str) -> Row | None:

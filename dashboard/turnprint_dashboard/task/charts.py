@@ -14,6 +14,7 @@ from turnprint_dashboard.theme import GREY, INDIGO, SEVERITY_COLOURS, SEVERITY_S
 
 _MAX_LANES = 12
 _MAX_MARKS = 400  # of each sort; more would only cover each other
+_NEEDS_NO_ZOOM = 100
 _LONG_PAUSE = 3600
 _CALLS = "model calls"
 T = TypeVar("T")
@@ -67,17 +68,18 @@ def timeline(task: Task, harm: dict[str, str], selected: str) -> None:
             for severity, colour in reversed(SEVERITY_COLOURS.items())
             if (found := [step for step in steps if harm.get(_id(step)) == severity])
         ),
-        marks([step for step in steps if _id(step) == selected], "shown", symbol="circle-open", size=21, color=GREY),
     ]
+    if len(steps) <= _NEEDS_NO_ZOOM:  # moving the ring resets the zoom
+        shown = [step for step in steps if _id(step) == selected]
+        traces.append(marks(shown, "shown", symbol="circle-open", size=21, color=GREY))
+    axis = {"ticksuffix": f" {unit}", "range": [-0.015 * end * scale, 1.015 * (end or 1) * scale]}
     chart(
         "Timeline",
         traces,
         remark="Click a call or a stage; drag to zoom." if timed else f"In order, not by time: {untimed}.",
         height=58 + 20 * len(lanes),
         margin={"l": 4, "r": 8, "t": 32, "b": 24},
-        x={"ticksuffix": f" {unit}", "range": [-0.015 * end * scale, 1.015 * (end or 1) * scale]}
-        if timed
-        else _whole_numbers(len(steps)),
+        x={**(axis if timed else _whole_numbers(len(steps))), "fixedrange": False},
         y={"tickvals": [*places.values()], "ticktext": [f"{label(lane, 24)}  " for lane in lanes], "showgrid": False}
         | {"range": [len(lanes) - 0.5, -0.5]},
         on_select=_open("Timeline"),
@@ -105,7 +107,7 @@ def along_the_way(task: Task) -> None:
     order = [n for n, _ in _thinned(list(enumerate(task.runs, 1)))]
     names = [label(run.stage) for run in runs]
     by_call, by_run = _whole_numbers(len(calls)), _whole_numbers(len(runs))
-    with st.grid(min_column_width=250):
+    with st.container(key="charts"):
         if calls:
             turns = [line(numbers, [call.turn_count for call in calls], "messages")]
             chart("Turn count", turns, x=by_call, remark="by call", missing="")

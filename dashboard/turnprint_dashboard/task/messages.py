@@ -73,7 +73,7 @@ class Cards:
         return h.header[
             state in STATES and state != "kept" and h.span(class_=["state", state])[f"{STATES[state]} {state}"],
             h.b[name or (f"Message {index}" if index >= 0 else _NAMES.get(role, "Message"))],
-            chips(role, *(f"masked {kind}" for kind in (message.masked if message else ()))),
+            chips(role != "tools" and role, *(f"masked {kind}" for kind in (message.masked if message else ()))),
             message and not message.complete and h.span(".quiet")["not all of its text is stored"],
             message and message.size > MAX_SHOWN and _whole(hash_, "Open the whole text"),
             more,

@@ -43,7 +43,8 @@ def _call(store: Store, task: Task, call: Row, incidents: list[Row]) -> Iterator
     yield _head(f"Call {call.number}", relation, [each.call_id for each in task.calls], call.call_id)
 
     changes = [Change(**change) for change in call.changes]
-    parent = queries.histories(store, task.task_id, [call.parent_id]).get(call.parent_id) if call.parent_id else None
+    histories = queries.histories(store, task.task_id, [call.call_id, call.parent_id])
+    own, parent = histories.get(call.call_id), histories.get(call.parent_id)
     states = [it for it in cells(call.message_hashes, parent.hashes if parent else [], changes) if it != "dropped"]
     beside = [call.tools_fingerprint, *call.system_hashes[call.system_turns :]]
     sent = [(hash_, -1, "", "") for hash_ in beside if hash_]
@@ -72,6 +73,8 @@ def _call(store: Store, task: Task, call: Row, incidents: list[Row]) -> Iterator
         yield _details(call)
     elif not view and not changes and parent and call.relation != "unknown":
         yield h.p(".quiet")[f"Nothing that call {parent_number} sent was rewritten."]
+    if own and own.continues and view != "details":
+        yield note("The model also saw earlier history that the provider holds: ", h.code[own.continues])
     yield [cards.change(item) if isinstance(item, Change) else cards.message(*item) for item in shown]
     yield view != "details" and pager(page, page * PER_PAGE < len(items))
 

@@ -38,7 +38,10 @@ def path_facts(path: Row) -> h.Element:
         waste += f"{words.count(path.repeated_tokens)} tokens", words.money(path.repeated_cost)
     return facts(
         [
-            ("First to go wrong", path.first_bad_stage and [h.b[path.first_bad_stage], f", {path.first_bad_reason}"]),
+            (
+                "First stage to go wrong",
+                path.first_bad_stage and [h.b[path.first_bad_stage], f" ({words.shorten(path.first_bad_reason, 300)})"],
+            ),
             (
                 "Resume from" if path.first_bad_stage else "Last checkpoint",
                 path.last_checkpoint and [h.code[path.last_checkpoint], f" after {path.checkpoint_stage}"],

@@ -1,6 +1,7 @@
 """How settings are read, and the data folder in which a running `turnprint up` says where it is."""
 
 import os
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Self
 
@@ -57,3 +58,10 @@ class Settings(msgspec.Struct, kw_only=True):
             return msgspec.json.decode(self.running_file.read_bytes(), type=Running)
         except (OSError, msgspec.DecodeError):
             return None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,9 +1,8 @@
 """Where the dashboard listens, and who may use it."""
 
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from turnprint_schemas.settings.base import SettingsError
+from turnprint_schemas.settings.base import SettingsError, is_loopback
 from turnprint_schemas.settings.server import Port
 from turnprint_schemas.settings.store import StoreSettings
 
@@ -34,7 +33,7 @@ class DashboardSettings(StoreSettings, kw_only=True):
     def check_login(self) -> None:
         if self.dashboard_oidc and not self.users:
             raise SettingsError("set TURNPRINT_DASHBOARD_USERS to who may log in by OIDC, such as *@example.com")
-        if not (_is_loopback(self.dashboard_host) or self.dashboard_password or self.dashboard_oidc):
+        if not (is_loopback(self.dashboard_host) or self.dashboard_password or self.dashboard_oidc):
             raise SettingsError(
                 f"on {self.dashboard_host or 'every address'} other machines could read every recorded prompt: "
                 "set TURNPRINT_DASHBOARD_PASSWORD or TURNPRINT_DASHBOARD_OIDC"
@@ -43,10 +42,3 @@ class DashboardSettings(StoreSettings, kw_only=True):
 
 def _listed(text: str) -> list[str]:
     return text.lower().replace(",", " ").split()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
