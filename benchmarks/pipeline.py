@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.pipelines import FAULTS, SHAPES, Shape, Simulation, delivered
 
 FIRST_SEED = 100  # the detectors were tuned on lower ones
-SWAPS_PER_TASK = 10
+SWAPS_PER_TASK = 40
 
 
 def table(header, rows):

@@ -1,5 +1,7 @@
 """bottleneck: the stage at which work piles up, or the shared resource for which that stage waits."""
 
+import math
+
 import msgspec
 
 from turnprint_processors.pipeline import report
@@ -12,6 +14,7 @@ from turnprint_schemas.stage_events import MAX_LISTED, Stage
 SMOOTHING = 1 / 24
 DOMINANT_SHARE = 0.5
 NOTABLE_SHARE = 0.15
+SUDDEN_GROWTH = math.log(5)
 
 
 class Wait(msgspec.Struct, array_like=True):
@@ -53,7 +56,7 @@ class Bottleneck(msgspec.Struct, array_like=True):
 
     @property
     def resource_slowed(self) -> bool:
-        return any(self._slowed(name) for name in self.waits)
+        return bool(self.resource) or any(self._slowed(name) for name in self.waits)
 
     def judge(self, run: Stage, backlog: str, resources: dict[str, Resource], found: list[Incident]) -> None:
         """`backlog` says how work piles up before the stage, if it does."""
@@ -100,4 +103,7 @@ class Bottleneck(msgspec.Struct, array_like=True):
         return min(1.0, self.waits[name].seconds / self.seconds) if name in self.waits and self.seconds else 0.0
 
     def _slowed(self, name: str) -> bool:
-        return self._share(name) >= NOTABLE_SHARE and self.waits[name].shift.score >= RESOLVED_BELOW
+        if self._share(name) < NOTABLE_SHARE:
+            return False
+        shift = self.waits[name].shift
+        return shift.score >= RESOLVED_BELOW or shift.latest > SUDDEN_GROWTH

@@ -49,6 +49,11 @@ class Shift(msgspec.Struct, array_like=True):
     level: float = 0.0
     score: float = 0.0  # the shift as a multiple of the least that counts, with its sign
 
+    @property
+    def latest(self) -> float:
+        """The shift of the latest block alone, which is early and untested."""
+        return self.recent[-1].levels[0] - self.usual if self.blocks >= MIN_PAST_BLOCKS + RECENT_BLOCKS else 0.0
+
     def add(self, value: float, time: float) -> bool:
         """True when the score is new."""
         self.values.append(value)
