@@ -18,7 +18,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -36,7 +36,7 @@ from turnprint.senders.kafka import KafkaSender
 from turnprint_schemas.settings.kafka import KafkaSettings
 
 SENDERS = 16
-STEPS_PER_SEND = 120  # about the megabyte at which the SDK cuts a batch
+STEPS_PER_SEND = 800  # which a sender cuts into batches of under a megabyte, as the SDK does
 RATE = 500  # calls a second, for the latency
 SEND_SECONDS = 0.2
 Figures = dict[str, float]
@@ -46,7 +46,7 @@ ROWS = {
     "long with broker": ("the same, counting Kafka's broker", "{:,.0f}", 1),
     "short": ("Calls per CPU-second: tasks of 3 calls", "{:,.0f}", 1),
     "stages": ("Stage runs (a start and an end) per CPU-second", "{:,.0f}", 1),
-    "paced": (f"Calls per CPU-second at a steady {RATE} a second", "{:,.0f}", 1),
+    "paced": (f"Calls per CPU-second at a steady {RATE} a second, with 10 queries a second", "{:,.0f}", 1),
     "disk": ("MB of disk per conversation", "{:.2f}", 1e-6),
     "latency p50": (f"Seconds from a call to its incident, at {RATE} a second: median", "{:.2f}", 1),
     "latency p95": ("the same, 95th percentile", "{:.2f}", 1),
@@ -82,8 +82,8 @@ def ours(figures: Counter) -> float:
 def send(up: Up, steps: Callable[[int], Iterator[loads.Step]]) -> int:
     """From several senders, each as fast as it is answered. Returns the number of steps."""
 
-    def one(number: int) -> int:
-        source, sent = steps(number), 0
+    def one(prepared: list[loads.Step]) -> int:
+        source, sent = iter(prepared), 0
         with sender(up) as link:
             while some := list(itertools.islice(source, STEPS_PER_SEND)):
                 link.send([event for step in some for event in step])
@@ -91,7 +91,7 @@ def send(up: Up, steps: Callable[[int], Iterator[loads.Step]]) -> int:
         return sent
 
     with ThreadPoolExecutor(SENDERS) as pool:
-        return sum(pool.map(one, range(SENDERS)))
+        return sum(pool.map(one, [list(steps(number)) for number in range(SENDERS)]))
 
 
 def count(up: Up) -> int:
@@ -141,16 +141,17 @@ def measure_latency(up: Up, seconds: float = 10) -> Figures:
     rounds = int(seconds / SEND_SECONDS)
 
     def pace() -> None:
-        start = time.monotonic()
+        start, events = time.monotonic(), []
         with sender(up) as link:
             for number in range(rounds):
-                made[f"bug-{number}"] = start + number * SEND_SECONDS
-                steps: Iterable[loads.Step] = [
-                    *loads.task(f"bug-{number}", 2, rewritten=True),
-                    *itertools.islice(background, int(RATE * SEND_SECONDS) - 2),
-                ]
-                time.sleep(max(0, start + (number + 1) * SEND_SECONDS - time.monotonic()))
-                link.send([event for step in steps for event in step])
+                made[f"bug-{number}"] = began = start + number * SEND_SECONDS
+                others = itertools.islice(background, int(RATE * SEND_SECONDS) - 2)
+                events += itertools.chain(*loads.task(f"bug-{number}", 2, rewritten=True), *others)
+                time.sleep(max(0, began + SEND_SECONDS - time.monotonic()))
+                # Like the SDK, it sends all that is due at once when it has fallen behind.
+                if time.monotonic() < began + 2 * SEND_SECONDS or number == rounds - 1:
+                    link.send(events)
+                    events = []
 
     before = cpu(up)
     (pacer := threading.Thread(target=pace)).start()

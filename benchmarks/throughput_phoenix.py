@@ -1,6 +1,7 @@
 """Phoenix on the same conversations, as OpenInference records them, on loopback and with its telemetry off."""
 
 import json
+import logging
 import os
 import sqlite3
 import subprocess
@@ -41,6 +42,7 @@ def requests(conversations: int) -> list[bytes]:
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+    logging.getLogger("opentelemetry").setLevel(logging.ERROR)  # it warns of each attribute past its default limit
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
     OpenAIInstrumentor().instrument(tracer_provider=provider)
