@@ -89,6 +89,8 @@ def browser_seconds(page, base, path):
     tab = page.context.new_page()
     start = time.perf_counter()
     tab.goto(f"{base}/{path}", wait_until="commit")
+    tab.wait_for_function("document.querySelector('.tp .card')")
+    readable = time.perf_counter() - start
     drawn(tab)
     opened = time.perf_counter() - start
     tab.close()
@@ -96,12 +98,12 @@ def browser_seconds(page, base, path):
         "(to) => document.querySelector(`nav a[href^=${to}]`).click()", "tasks" if path == "system" else "system"
     )
     drawn(page)
-    return clicked, opened
+    return clicked, readable, opened
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=1_000_000)
+    parser.add_argument("--calls", type=int, default=200_000)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--no-browser", action="store_true")
     parser.add_argument("--queries", action="store_true", help="list each query's time")
@@ -121,16 +123,20 @@ def main():
         print(f"{store.client.command('SELECT count() FROM call_rows'):,} calls are stored.\n")
         if not args.no_browser:
             stack.enter_context(dashboard)
-            page = stack.enter_context(chromium()).new_context(viewport={"width": 1440, "height": 900}).new_page()
+            page = stack.enter_context(chromium()).new_page()
             time.sleep(4)  # it imports its pages after it has started
             start = time.perf_counter()
             page.goto(dashboard.url)
             drawn(page)
             print(f"The first visit, with an empty browser cache, took {time.perf_counter() - start:.2f} s.\n")
+            for _ in range(2):  # the browser keeps a script's compiled code once it has run it a few times
+                page.reload()
+                drawn(page)
             page.click("nav a[href^=system]")
             drawn(page)
-        print("| Page | All its queries, s | The store's CPU, s | Drawn after a click, s | Drawn in a new tab, s |")
-        print("|---|---|---|---|---|")
+        columns = ["Page", "All its queries, s", "The store's CPU, s"]
+        columns += ["Drawn after a click, s", "New tab: its text, s", "New tab: its charts too, s"] if page else []
+        print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         for name, path in views(store.client).items():
             seconds = query_seconds(timed, psutil.Process(server.popen.pid), path, args.queries)
             seconds += browser_seconds(page, dashboard.url, path) if page else ()

@@ -17,8 +17,8 @@ GLYPHS = {"critical": "◆", "warning": "▲", "info": "●", "good": "✓", "un
 
 
 def show(*nodes: h.Node) -> None:
-    # st.html would take the indentation off real line breaks.
-    st.html(words.visible(str(h.div(".tp")[nodes])).replace("\n", "&#10;"))
+    # st.html would take the indentation off real line breaks, and the browser would make a second one of a CR.
+    st.html(words.visible(str(h.div(".tp")[nodes])).replace("\n", "&#10;").replace("\r", "&#13;"))
 
 
 def kind_of(name: str) -> Kind:

@@ -29,18 +29,12 @@ def record(processor):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def context():
     if not chromium_path():
         pytest.skip("needs Chromium on PATH")
     expect.set_options(timeout=30_000)
-    with chromium() as running:
+    with chromium(timezone_id="Asia/Tokyo") as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    """One for a module, so that the browser's cache is warm."""
-    return browser.new_context(viewport={"width": 1440, "height": 1000}, timezone_id="Asia/Tokyo")
 
 
 @pytest.fixture

@@ -11,12 +11,12 @@ from support.recordings import as_lines, conversation, edited
 from support.up import Up
 
 # The beacon is on the dashboard's own origin, where the content security policy would not hide a failure to escape.
-HOSTILE = '<img src=/beacon><a href="/beacon">a</a> ![i](/beacon) **b** :red[c] $x$ %{x} {{y}} \'); --'
+HOSTILE = '<img src=/beacon><a href="/beacon">a</a> ![i](/beacon) **b** :red[c] $x$ %{x} {{y}}\r\n \n\'); --'
 ODD_IDS = ["a&b=c#d?e/../f+g%20h", " 空白 😀\t\"'\\", "0"]
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, browser):
+def up(tmp_path_factory, context):
     with Up(tmp_path_factory.mktemp("dashboard") / "home", "--no-guard") as running:
         running.run_demo(10)
         yield running
@@ -130,7 +130,7 @@ def test_hostile_text_stays_text_and_nothing_is_fetched(up, page):
 
     visit(page, up, f"task?task_id={quote(HOSTILE)}&range=all&service={quote(HOSTILE)}")
     check()
-    assert page.locator(".sides > div").last.locator(".text").text_content() == HOSTILE
+    assert page.locator(".sides > div").last.locator(".text").text_content() == HOSTILE.replace("\r", "")
     assert page.locator(".ytick text", has_text="<img src=/beacon>").count() == 1
     follow(page, page.locator(".run-row"))
     check()

@@ -70,7 +70,7 @@ def test_scores_mark_their_passage_and_unscored_text_is_not_called_safe(record, 
     row = {"task_id": "trip", "channel": "user"}
     flagged = {**row, "hash": hashes[QUESTIONS[1]], "injection": 0.9, "passage": "dining car"}
     store.insert("guard_score_rows", [flagged, {**row, "hash": hashes[QUESTIONS[0]]}])
-    page = visit(TRIP + "&view=all")
+    page = visit(f"task{visit(TRIP).links('map-row')[-1]}&view=all")
     assert "<mark>dining car</mark>" in page.html
     assert "injection 0.90 jailbreak not scored" in page.text
     assert "Message 1 user not scored" in page.text

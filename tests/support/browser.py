@@ -1,6 +1,7 @@
 """Chromium, and waiting for the dashboard to be drawn."""
 
 import shutil
+import tempfile
 from contextlib import contextmanager
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
@@ -17,11 +18,15 @@ def chromium_path():
 
 
 @contextmanager
-def chromium():
+def chromium(**options):
+    """A context with a profile on disk, as users have: only there does the browser keep compiled scripts."""
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path(), args=QUIET)
+    with tempfile.TemporaryDirectory() as profile, sync_playwright() as playwright:
+        launch = playwright.chromium.launch_persistent_context
+        size = {"width": 1440, "height": 1000}
+        with launch(profile, executable_path=chromium_path(), args=QUIET, viewport=size, **options) as context:
+            yield context
 
 
 def drawn(page):

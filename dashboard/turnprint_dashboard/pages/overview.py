@@ -32,7 +32,7 @@ def render(store: Store) -> None:
             (
                 "Spend",
                 words.money(total.spend, total.unpriced > 0),
-                f"{words.count(total.unpriced)} without a known price" if total.unpriced else "at list prices",
+                f"{words.count(total.unpriced)} with no known price" if total.unpriced else "at list prices",
             ),
             (
                 "Money lost",

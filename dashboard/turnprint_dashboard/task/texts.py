@@ -10,7 +10,7 @@ from turnprint_schemas.diff import Span, word_diff
 MAX_SHOWN = 32_000  # characters of one text; the rest is a click away
 MAX_SPANS = 1_000
 _CONTEXT = 160
-_LONG_CHANGE = 40
+_LONGEST_CHANCE = 24
 
 
 def folded(text: str, head: int = 700, tail: int = 0) -> h.Node:
@@ -55,19 +55,21 @@ def side_by_side(before: str, after: str, left: str = "Before", right: str = "Af
 
 
 def readable(spans: list[Span]) -> list[Span]:
-    """Joins changes that only a chance match parts, such as a colon or a space. Past MAX_SPANS it joins them all."""
+    """Joins changes with only a chance match between them, such as one word in a page. Past MAX_SPANS, joins all."""
     joined: list[Span] = []
     old: list[str] = []
     new: list[str] = []
+    changed = 0
     for index, (op, text) in enumerate(spans):
-        between = (old or new) and any(later != "same" for later, _ in spans[index + 1 : index + 2])
-        chance = text == " " or (len(text) <= 3 and sum(map(len, old + new)) > _LONG_CHANGE)
+        between = changed and any(later != "same" for later, _ in spans[index + 1 : index + 2])
+        chance = text == " " or len(text) <= min(_LONGEST_CHANCE, changed / 15)
         if op == "same" and index < MAX_SPANS and not (between and chance):
             joined += ("removed", "".join(old)), ("added", "".join(new)), (op, text)
-            old, new = [], []
+            old, new, changed = [], [], 0
         else:
             old += [text] * (op != "added")
             new += [text] * (op != "removed")
+            changed += len(text)
     joined += ("removed", "".join(old)), ("added", "".join(new))
     return [span for span in joined if span[1]]
 
