@@ -32,6 +32,18 @@ def snapshot(client, views=("calls", "messages", "stages", "incidents", "tasks",
     return {view: sorted(client.raw_query(query, fmt="JSONEachRow").splitlines()) for view, query in queries.items()}
 
 
+def worker(store_url, **settings):
+    """A `turnprint worker` process, which has its partitions once it is started."""
+    from support.processes import Process
+    from turnprint_infra.child import Child, free_port, turnprint_command
+
+    port = free_port()
+    environment = {f"TURNPRINT_{name.upper()}": value for name, value in {"clickhouse": store_url, **settings}.items()}
+    environment["BROKER_URL"] = "kafka://127.0.0.1:1"  # Faust must not prefer this to our setting
+    command = turnprint_command("worker", "--health-port", str(port))
+    return Process(Child("worker", command, environment, health_url=f"http://127.0.0.1:{port}/health"))
+
+
 @contextmanager
 def databases(server_url):
     """Gives a function that names a new database on the server, and drops them all afterwards."""

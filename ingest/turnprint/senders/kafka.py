@@ -157,7 +157,9 @@ class _OwnLog(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.funcName == "_do_bootstrap" and str(record.msg).startswith("Bootstrap connection"):
-            self.last_failure = record.getMessage().partition("failed: ")[2].rpartition(" (backoff")[0]
+            failure = record.getMessage().partition("failed: ")[2].rpartition(" (backoff")[0]
+            if not self.last_failure or "timed out" not in failure:  # the last try may only have run out of time
+                self.last_failure = failure
         return not (self.quiet and (record.threadName or "").startswith("turnprint"))
 
 

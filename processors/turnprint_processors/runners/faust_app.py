@@ -74,6 +74,8 @@ def quiet_logs() -> None:
         line = record.pathname, record.lineno
         if not record.name.startswith(("aiokafka", "faust", "mode")):
             return True
+        if "GroupCoordinatorNotAvailable" in record.getMessage():  # a new cluster, while it creates its offsets topic
+            return False
         return line not in recent and recent.setdefault(line, True)
 
     logging.basicConfig(format="%(levelname)s %(message)s")

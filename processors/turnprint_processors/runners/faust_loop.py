@@ -34,7 +34,7 @@ MAX_HELD_BYTES = 8 * 2**20  # the same, as they are compressed
 MAX_EVENTS = 30_000  # in one call of the consumer
 GATHER_SECONDS = 0.2
 MAX_RETRY_SECONDS = 2.0
-LAG_SECONDS = 5.0
+LAG_SECONDS = 2.0
 HEARTBEAT_SECONDS = 55.0
 STOP_SECONDS = 8.0
 
@@ -172,18 +172,16 @@ class _Loop:
         self._room.set()
         if not records:
             return
-        await self._until_stored(partial(self._process, [record.message.value or b"" for record in records]))
+        work, pause = partial(self._process, [record.message.value or b"" for record in records]), 0.1
+        while not await self._attempt(work):
+            if await _within(pause := min(2 * pause, MAX_RETRY_SECONDS), self._stopping.wait):
+                return  # no later batch follows, so these are delivered again
         for record in records:
             record.ack()
 
     def _process(self, records: list[bytes]) -> None:
         for events, dead_letters in _batches(records):
             self._consumer.process(events, dead_letters)
-
-    async def _until_stored(self, work: Callable[[], None]) -> None:
-        pause = 0.1
-        while not await self._attempt(work):
-            await asyncio.sleep(pause := min(2 * pause, MAX_RETRY_SECONDS))
 
     async def _attempt(self, work: Callable[[], None]) -> bool:
         try:

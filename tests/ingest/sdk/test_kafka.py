@@ -10,7 +10,9 @@ import pytest
 
 import turnprint
 from support.kafka import Broker, need_kafka
+from support.processes import eventually
 from support.recorded import Topics, calls, chat
+from support.store import worker
 from turnprint.senders import SendError
 from turnprint_infra.child import free_port
 from turnprint_schemas.codec import route, unpack
@@ -67,7 +69,7 @@ def write_certificate(folder):
         (folder / file).write_bytes(content)
 
 
-def test_sasl_and_tls(tmp_path, caplog):
+def test_sasl_and_tls(tmp_path, caplog, store_url, client):
     from kafka.admin import UserScramCredentialUpsertion
 
     from turnprint.senders.kafka import KafkaSender
@@ -101,6 +103,11 @@ def test_sasl_and_tls(tmp_path, caplog):
             chat()
             assert turnprint.shutdown(60)
         assert len(calls(Topics(broker.address))) == 3
+
+        for options in (by_password | {"kafka_sasl_mechanism": "SCRAM-SHA-512"}, by_certificate):
+            with worker(store_url, **options, kafka_ca_file=certificate) as running:
+                eventually(lambda: client.command("SELECT count() FROM calls") == 3)
+                assert running.stop() == 0
 
         caplog.set_level(logging.WARNING, "kafka")
         mistakes = {"Authentication": {"kafka_password": "wrong-one", "kafka_ca_file": certificate}, "certificate": {}}

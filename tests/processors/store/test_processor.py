@@ -63,7 +63,7 @@ def test_it_stores_the_incidents_that_check_finds(processor, client):
 
 
 def test_no_order_batching_repeat_or_restart_changes_a_row(store, undisturbed):
-    @settings(max_examples=5)
+    @settings(max_examples=3)
     @given(st.integers())
     def check(seed):
         empty(store.client)

@@ -4,11 +4,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from support.processes import EmbeddedStore, Process, eventually, http
-from support.store import empty, open_store, snapshot
+from support.processes import EmbeddedStore, eventually, http
+from support.store import empty, open_store, snapshot, worker
 from support.stored_traffic import START, command, events_of, rows, run, traffic, trimmed
 from turnprint.senders.kafka import KafkaSender
-from turnprint_infra.child import Child, free_port, turnprint_command
 from turnprint_processors.processor import Processor
 from turnprint_processors.runners.embedded import EmbeddedRunner
 from turnprint_schemas.connection import StoreError
@@ -55,13 +54,6 @@ def test_the_embedded_runner_refuses_while_the_store_is_away_and_recovers_by_its
         assert rows(open_store(server.url).client, "SELECT calls, incidents FROM tasks") == [(3, 1)]
 
 
-def worker(kafka, store_url):
-    port = free_port()
-    arguments = turnprint_command("worker", "--kafka", kafka, "--health-port", str(port))
-    environment = {"TURNPRINT_CLICKHOUSE": store_url, "BROKER_URL": "kafka://127.0.0.1:1"}
-    return Process(Child("worker", arguments, environment, health_url=f"http://127.0.0.1:{port}/health"))
-
-
 def test_two_workers_share_the_partitions_and_give_the_rows_of_one_processor(kafka, store, store_url, client):
     stories = [trimmed(f"task-{n}") for n in range(40)]
     runs = [run(f"r{n}", f"task-{n}", time=START + n, effect_key=f"k{n // 3}") for n in range(9)]
@@ -75,10 +67,10 @@ def test_two_workers_share_the_partitions_and_give_the_rows_of_one_processor(kaf
 
     with ExitStack() as stack:
         sender = stack.enter_context(closing(KafkaSender(KafkaSettings(kafka=kafka))))
-        first = stack.enter_context(worker(kafka, store_url))
+        first = stack.enter_context(worker(store_url, kafka=kafka))
         sender.send(thirds[0])
         sender.send_batch(b"not a batch")
-        second = stack.enter_context(worker(kafka, store_url))
+        second = stack.enter_context(worker(store_url, kafka=kafka))
         sender.send(thirds[1])
         eventually(lambda: holders() == [(4, 0), (4, 0)], what=holders)
         assert first.stop() == 0
