@@ -19,8 +19,7 @@ def test_existing_topics_are_left_as_they_are(broker, kafka):
 
 
 def test_more_replicas_than_brokers_is_refused_with_the_cause(broker, kafka):
-    with broker.admin() as admin:
-        admin.delete_topics(list(TOPICS))
+    broker.delete_topics()
     with pytest.raises(CommandError, match="InvalidReplicationFactor"):
         create_topics(msgspec.structs.replace(broker.settings, kafka_replicas=3), patience=1)
 

@@ -27,14 +27,17 @@ class Broker(Process):
 
         return closing(admin_client(self.settings, 60))
 
-    def empty_topics(self):
+    def delete_topics(self):
         """Deleting a topic deletes its groups' offsets too."""
-        from turnprint_infra.topics import create_topics
-
         with self.admin() as admin:
             if topics := [topic for topic in admin.list_topics() if not topic.startswith("__")]:
                 admin.delete_topics(topics)
                 eventually(lambda: not set(topics) & set(admin.list_topics()))
+
+    def empty_topics(self):
+        from turnprint_infra.topics import create_topics
+
+        self.delete_topics()
         create_topics(self.settings, 60)
 
 
