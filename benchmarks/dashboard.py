@@ -89,7 +89,7 @@ def browser_seconds(page, base, path):
     tab = page.context.new_page()
     start = time.perf_counter()
     tab.goto(f"{base}/{path}", wait_until="commit")
-    tab.wait_for_function("document.querySelector('.tp .card')")
+    tab.wait_for_function("() => document.querySelector('.tp .card')")
     readable = time.perf_counter() - start
     drawn(tab)
     opened = time.perf_counter() - start
