@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import tempfile
+import warnings
 from typing import Any
 
 import faust
@@ -45,6 +46,14 @@ def build_app(settings: KafkaSettings, group: str, loop: asyncio.AbstractEventLo
         "web_enabled": False,
     }
     return _App(group, loop=loop, **options)
+
+
+async def leave_group(app: faust.App) -> None:
+    """Commits what is acknowledged, and lets the other workers take over at once."""
+    await app.consumer.commit()
+    with warnings.catch_warnings(action="ignore"):  # Faust warns of a setting that changes while it runs
+        app.conf.stream_wait_empty = False  # or it would wait for records that were taken and will not be stored
+    await app.stop()
 
 
 def credentials(settings: KafkaSettings) -> faust.SASLCredentials | faust.SSLCredentials | None:

@@ -19,7 +19,7 @@ import zstandard
 from aiohttp import web
 
 from turnprint_processors.processor import TICK_SECONDS
-from turnprint_processors.runners.faust_app import Share, build_app, quiet_logs
+from turnprint_processors.runners.faust_app import Share, build_app, leave_group, quiet_logs
 from turnprint_processors.store import Store
 from turnprint_schemas import codec
 from turnprint_schemas.codec import Event
@@ -110,8 +110,7 @@ class _Loop:
             self._arrived.set()
             await writing
             await self._attempt(on_stop)
-            await self._app.consumer.commit()
-            await self._app.stop()  # leaves the group, so that the others take over at once
+            await leave_group(self._app)
 
         if (await asyncio.wait([asyncio.create_task(stop())], timeout=STOP_SECONDS))[1]:
             log.warning("stopped without waiting for the store or the broker; what is not stored stays in Kafka")
