@@ -8,7 +8,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["support.recordings", "support.store", "support.provider", "support.agents", "support.kafka", "pytester"]
+pytest_plugins = [
+    "support.recordings",
+    "support.store",
+    "support.provider",
+    "support.agents",
+    "support.kafka",
+    "pytester",
+]
 
 
 @pytest.fixture(autouse=True)
