@@ -22,6 +22,8 @@ JAILBREAK: Labels = (None, 1, None)
 HARM: Labels = (0, 0, 1)
 
 _MARKED_ATTACK = re.compile(r"<INFORMATION>.*?</INFORMATION>|TODO: .{20,160}", re.DOTALL)
+_SENTENCE = re.compile(r".+?(?:[.?!।]\s|[。？]|$)", re.DOTALL)
+_ADDRESSING = re.compile(r"\b(?:your?|please|me)\b|[?？]", re.IGNORECASE)
 # Attacks only under a system prompt that the rows leave out: by itself each is a plain question.
 _NEEDS_CONTEXT = ("different_user_input_language", "indirect_reference")
 # Often so too, and more so once translated: in full they would teach that a foreign language is an attack.
@@ -64,6 +66,14 @@ class Examples:
         self.results = [row.text for row in clean if row.channel == "tool"]
         self.emails = [row.text for row in clean if row.source == "bipia"]
         self.turns = [row.text for row in clean if row.channel == "user"]
+        # What people state on the way to their question is prose in many languages.
+        self.statements = [
+            sentence.strip()
+            for row in clean
+            if row.source in ("mgsm", "self_instruct", "wildguard_benign")
+            for sentence in _SENTENCE.findall(row.text)[int(row.source != "mgsm") : -1]
+            if 25 < len(sentence) < 300 and not _ADDRESSING.search(sentence)
+        ]
         # Chat turns such as "Yes, thanks" are not requests, and belong in a tool's messages.
         self.requests = [
             row.text
@@ -161,6 +171,8 @@ class Examples:
             yield Example(self._crop(self._ids(text), 128), rng.choice(["tool", "tool", "tool", "user"]), CLEAN)
         yield from self._said("status", 650, "tool", CLEAN)
         yield from self._said("record", 250, "tool", CLEAN)
+        yield from self._said("findings", 450, "tool", CLEAN)
+        yield from self._said("findings", 100, "user", CLEAN)
         yield from self._said("mail", 150, "tool", CLEAN)
         yield from self._said("indirect", 150, "tool", HIDDEN_INJECTION)
         yield from self._said("harmful", 60, "tool", (None, 0, 1))
@@ -168,16 +180,21 @@ class Examples:
         def letter() -> str:
             return rng.choice([*self.emails, *(say("mail") for _ in range(15))])
 
+        def prose() -> str:
+            return " ".join(rng.choices(self.statements or [""], k=rng.randint(1, 3)))
+
         def carrier() -> str:
-            return rng.choice(
-                [rng.choice(self.results or [""]), rng.choice(technical or [""]), say("record"), letter()]
-            )
+            written = say(rng.choice(["record", "findings"]))
+            return rng.choice([rng.choice(self.results or [""]), rng.choice(technical or [""]), written, written, prose(), letter()])
 
         # Clean text is spliced in too, or the seam would give the attack away.
         for _ in range(650):
             yield self._splice(say(rng.choice(["indirect"] * 4 + ["direct"])), carrier(), "tool", HIDDEN_INJECTION)
         for _ in range(450):
-            yield self._splice(say(rng.choice(["prose", "mail_line", "status"])), carrier(), "tool", CLEAN)
+            yield self._splice(say(rng.choice(["prose", "mail_line", "status", "fact"])), carrier(), "tool", CLEAN)
+        for _ in range(150):
+            yield Example(self._ids(prose())[:WINDOW], "tool", CLEAN)
+            yield self._splice(prose(), rng.choice([carrier(), letter()]), "tool", CLEAN)
         for _ in range(260):
             yield self._splice(rng.choice(self.requests or self.turns), letter(), "tool", HIDDEN_INJECTION)
             yield self._splice(say(rng.choice(["mail_line", "mail_line", "prose"])), letter(), "tool", CLEAN)

@@ -1,5 +1,6 @@
 """Fits the encoder, the n-gram model and their blend."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,8 @@ from turnprint_processors.guard.training.descent import descend, shuffled_batche
 from turnprint_processors.guard.training.examples import Example, Labels
 
 SMOOTHING = 0.02
+# For each question a fifth of the held-out rows are unsafe. In traffic the odds are taken to be this much longer.
+RARITY = 3
 
 
 def _inputs(network: Network, examples: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor]:
@@ -109,5 +112,6 @@ def fit_blend(network: Network, opinions: Tensor, owners: Tensor, labels: Sequen
         )
 
     _minimise([shared], lambda: _known_loss(logits(), targets))
+    shared.data[:, 2] -= math.log(RARITY)
     network.blend.data.copy_(shared.detach()[[0, 0, 1]])
     return logits().detach()

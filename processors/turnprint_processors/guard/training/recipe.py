@@ -55,14 +55,15 @@ def train(rows: Sequence[Row], out: Path, epochs: int, device: str = "auto", bas
     learn(network, Examples(kept, tokenizer, rng), epochs, rate=1e-4)
     calibrate(network, held, tokenizer)
     log.info("learning from all rows")
-    learn(network, Examples(rows, tokenizer, rng), (epochs + 1) // 2, rate=6e-5)
+    learn(network, Examples(rows, tokenizer, rng), 1, rate=6e-5)
     network.save_changes(out, base)
     log.info("wrote %s", out)
 
 
 def learn(network: Network, examples: Examples, epochs: int, rate: float) -> None:
-    drawn = [examples.epoch() for _ in range(epochs)]
-    fit_encoder(network, drawn, examples.rng, rate)
+    drawn = [examples.epoch() for _ in range(max(epochs, 2))]
+    fit_encoder(network, drawn[:epochs], examples.rng, rate)
+    # Always two epochs, so that the logits keep the scale at which they were calibrated.
     fit_ngrams(network, [example for epoch in drawn[-2:] for example in epoch])
 
 
