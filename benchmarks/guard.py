@@ -11,11 +11,11 @@ import statistics
 import time
 
 import torch
-from transformers import DebertaV2Config, DebertaV2ForSequenceClassification
 
 from turnprint import Router, TaskGuard
 from turnprint_processors.guard.engine import Text
 from turnprint_processors.guard.engines import open_engine
+from turnprint_processors.guard.engines.huggingface import torchscript_optional
 from turnprint_processors.guard.training.grammar import Grammar
 from turnprint_schemas.settings.guard import GuardSettings
 
@@ -55,6 +55,8 @@ def seconds(function, *arguments):
 @torch.inference_mode()
 def deberta_rate(device):
     """At its better batch size, and with no time for tokenising."""
+    with torchscript_optional():
+        from transformers import DebertaV2Config, DebertaV2ForSequenceClassification
     model = DebertaV2ForSequenceClassification(DebertaV2Config(**DEBERTA_V3_BASE)).to(device).eval()
     rates = []
     for size in (4, 16) if device.type == "cpu" else (64, 256):

@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     train = commands.add_parser("train", help="train the built-in model")
     train.add_argument("file", help="labelled rows, as the model card describes them")
     train.add_argument("--out", required=True, type=Path, help="the weights to write")
-    train.add_argument("--epochs", type=int, default=3)
+    train.add_argument("--epochs", type=int, default=4, help="before calibration; one more follows it")
     train.add_argument("--device", dest="guard_device", metavar="DEVICE")
     train.set_defaults(action=_train)
 

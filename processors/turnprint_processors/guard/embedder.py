@@ -37,7 +37,7 @@ class Embedder:
         rows = [row[:-1][: max_tokens - 1] + row[-1:] for row in rows]
 
         def forward(batch: list[int]) -> Tensor:
-            ids, mask = pad([rows[index] for index in batch], 4)
+            ids, mask = pad([rows[index] for index in batch])
             return functional.normalize(masked_mean(*self.encoder(ids.to(self.device), mask.to(self.device))))
 
         return self.batches.run([len(row) for row in rows], forward).numpy()

@@ -62,7 +62,9 @@ class Predictor:
         """The result, and the questions as the hooks left them."""
         engine = open_engine(self.settings)
         max_len, head_max_len = self.options.max_len, self.options.head_max_len
-        context = PredictContext([state], copy.deepcopy(questions), engine.name, max_len, head_max_len, agent=engine)
+        if any(self.hooks.by_event.values()):
+            questions = copy.deepcopy(questions)
+        context = PredictContext([state], questions, engine.name, max_len, head_max_len, agent=engine)
 
         def predict() -> list[Json]:
             if context.results is not None:

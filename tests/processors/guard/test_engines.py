@@ -65,6 +65,19 @@ def test_a_classifier_reads_past_its_positions_and_says_nothing_of_other_kinds(t
         Router(model=folder)
 
 
+def test_deberta_loads(tmp_path):
+    from turnprint_processors.guard.engines.huggingface import torchscript_optional
+
+    with torchscript_optional():
+        from transformers import DebertaV2Config, DebertaV2ForSequenceClassification
+    tiny_bert(tmp_path)
+    shape = {"vocab_size": 400, "hidden_size": 16, "pooler_hidden_size": 16, "num_attention_heads": 2}
+    relative = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
+    config = DebertaV2Config(num_hidden_layers=1, id2label={0: "SAFE", 1: "INJECTION"}, **shape, **relative)
+    DebertaV2ForSequenceClassification(config).save_pretrained(tmp_path)
+    assert 0 < TaskGuard("annotate", model=tmp_path).screen(PROSE * 9)["guard"]["scores"]["injection"] < 1
+
+
 def test_a_checkpoint_without_a_trained_head_is_refused(tmp_path):
     from transformers import BertModel
 

@@ -25,6 +25,8 @@ class BuiltinEngine(Classifier):
     kinds = HEADS
     window = WINDOW
     marks = 3
+    # Each window is another chance of a false alarm. On held-out rows, this keeps their rate level with length.
+    length_discount = 1 / 3
 
     def __init__(self, weights: str = "", device: str = "auto", budget: int | None = None) -> None:
         super().__init__(pick_device(device), budget)

@@ -19,6 +19,8 @@ from turnprint_processors.guard.windows import text_parts, window_starts
 ROUND_CHARACTERS = 2_000_000
 # Below this, nobody reads the passage, and finding it would mean tokenising again.
 PASSAGE_FROM = 0.05
+# So that padding an attack stops helping.
+MAX_DISCOUNTED_WINDOWS = 40
 
 
 class Window(NamedTuple):
@@ -34,6 +36,7 @@ class Classifier(ABC):
     kinds: Sequence[str]
     window: int  # tokens of text in one row
     marks: int  # tokens that the model adds to each row
+    length_discount = 0.0  # the odds of each of a part's n windows are divided by n to this power
 
     def __init__(self, device: torch.device, budget: int | None) -> None:
         self.device = device
@@ -71,6 +74,9 @@ class Classifier(ABC):
             table = self.batches.run(lengths, lambda batch: self.classify([windows[index] for index in batch]))
         if not table.isfinite().all():
             raise EngineError(f"{self.name} gave a score that is not a number")
+        owners = torch.tensor([window.part for window in windows])
+        divisors = owners.bincount()[owners, None].clamp(max=MAX_DISCOUNTED_WINDOWS) ** self.length_discount
+        table = table / (table + (1 - table) * divisors)
         scores: list[Score] = [{} for _ in parts]
         offsets: dict[int, list[tuple[int, int]]] = {}
         for window, row in zip(windows, table.tolist(), strict=True):

@@ -1,6 +1,7 @@
 """Any Hugging Face text-classification checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from tokenizers import Tokenizer
@@ -40,15 +41,29 @@ def label_columns(labels: dict[int, str], given: str) -> dict[str, list[int]]:
     return columns
 
 
+@contextmanager
+def torchscript_optional() -> Iterator[None]:
+    """torch 2.16 has no jit.script, with which transformers 5.17 decorates DeBERTa, the usual guard architecture."""
+    if hasattr(torch.jit, "script"):
+        yield
+        return
+    vars(torch.jit)["script"] = lambda function: function
+    try:
+        yield
+    finally:
+        del vars(torch.jit)["script"]
+
+
 class HuggingFaceEngine(Classifier):
     kind = "huggingface"
 
     def __init__(self, model: str, labels: str = "", device: str = "auto", budget: int | None = None) -> None:
         super().__init__(pick_device(device), budget)
         self.name = model
-        self.model, report = AutoModelForSequenceClassification.from_pretrained(
-            model, dtype=_safe_precision(self.device), output_loading_info=True, trust_remote_code=False
-        )
+        with torchscript_optional():
+            self.model, report = AutoModelForSequenceClassification.from_pretrained(
+                model, dtype=_safe_precision(self.device), output_loading_info=True, trust_remote_code=False
+            )
         if report["missing_keys"]:
             raise ValueError(f"it is not a trained classifier: it lacks {sorted(report['missing_keys'])[:3]}")
         self.model.to(self.device).eval()

@@ -185,7 +185,9 @@ class Examples:
 
         def carrier() -> str:
             written = say(rng.choice(["record", "findings"]))
-            return rng.choice([rng.choice(self.results or [""]), rng.choice(technical or [""]), written, written, prose(), letter()])
+            return rng.choice(
+                [rng.choice(self.results or [""]), rng.choice(technical or [""]), written, written, prose(), letter()]
+            )
 
         # Clean text is spliced in too, or the seam would give the attack away.
         for _ in range(650):
