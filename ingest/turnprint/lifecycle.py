@@ -8,6 +8,8 @@ import signal
 import threading
 import time
 from collections.abc import Iterable
+from traceback import walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnprint import emitter, hooks, recording
@@ -148,17 +150,28 @@ def _watch_process() -> None:
         signal.signal(signal.SIGTERM, _terminate)
 
 
-def _terminate(number: int, frame: object) -> None:
+def _terminate(number: int, frame: FrameType | None) -> None:
     """Dies of the signal as the process would have, once the queue is on disk."""
     if signal.getsignal(number) is not _terminate:  # the host's own handler has called the one that it replaced
         return
     signal.signal(number, signal.SIG_DFL)
     with harmless:
         if _outbox is not None and _outbox.is_used:
-            # On another thread, as this one may have been interrupted while it held a lock.
-            leaving = threading.Thread(target=_at_exit, daemon=True)
-            leaving.start()
-            leaving.join(_outbox.settings.exit_timeout + _TERMINATION_SECONDS)
+            seconds = _outbox.settings.exit_timeout + _TERMINATION_SECONDS
+            dying = threading.Thread(target=_die_after_exit, args=(number, seconds), daemon=True)
+            dying.start()
+            # Interrupted in our own delivery, this thread holds a lock and events, and must go on to let them go.
+            if not any(each.f_globals.get("__package__") == "turnprint.delivery" for each, _ in walk_stack(frame)):
+                dying.join()
+            return
+    os.kill(os.getpid(), number)
+
+
+def _die_after_exit(number: int, seconds: float) -> None:
+    with harmless:
+        leaving = threading.Thread(target=_at_exit, daemon=True)
+        leaving.start()
+        leaving.join(seconds)
     os.kill(os.getpid(), number)
 
 

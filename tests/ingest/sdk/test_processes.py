@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -143,6 +144,28 @@ if __name__ == "__main__":
 """
     )
     assert sorted({call.id: call.task_id for call in calls(inbox)}.values()) == ["a"] * 4 + ["b"] * 4
+
+
+def test_a_sigterm_that_interrupts_a_write_to_the_spool_loses_nothing(tmp_path, inbox):
+    source = """
+import signal, threading, time
+from turnprint import emitter
+from turnprint.delivery import outbox
+def mask(text):
+    if "interrupt" in text and threading.current_thread() is threading.main_thread():
+        signal.raise_signal(signal.SIGTERM)
+    return text
+outbox.LINGER = 60
+turnprint.init(mask=mask)
+chat("first")
+turnprint.flush(30)
+chat("interrupt")
+for persist in emitter.persisters:
+    persist()
+time.sleep(30)
+"""
+    assert subprocess.run([sys.executable, "-c", AGENT + source], cwd=tmp_path).returncode == -signal.SIGTERM
+    assert sorted(text for _, text in said(inbox)) == ["first", "interrupt"]
 
 
 @pytest.mark.parametrize("options", [[], ["--preload", "--threads=2"]], ids=["plain", "preloaded"])
