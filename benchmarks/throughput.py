@@ -12,6 +12,7 @@ CPU is that of every process under `up`, until the store has finished merging. K
 import argparse
 import itertools
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -106,9 +107,10 @@ def wait_until_stored(up: Up, total: int) -> None:
 
 def disk(up: Up) -> int:
     size = 0
-    for path in (up.home / "store").rglob("*"):
-        with suppress(FileNotFoundError):
-            size += path.stat().st_blocks * 512
+    for folder, folders, files in os.walk(up.home / "store"):  # merges remove parts meanwhile
+        for name in folders + files:
+            with suppress(FileNotFoundError):
+                size += Path(folder, name).stat().st_blocks * 512
     return size
 
 

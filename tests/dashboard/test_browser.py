@@ -1,5 +1,6 @@
 """A real `turnprint up` with the demo's first tasks, in Chromium."""
 
+import re
 import time
 from urllib.parse import quote
 
@@ -65,7 +66,7 @@ def test_from_the_overview_to_the_guilty_layer_in_two_clicks(up, page, command, 
 
 def test_the_map_and_the_timeline_choose_a_call_and_the_address_keeps_it(up, page):
     visit(page, up, f"task?task_id={trimmed_task(up)}")
-    title = page.locator(".st-key-task-body > :last-child h3")
+    title = page.locator(".st-key-task-body h3", has_text=re.compile(r"^Call \d"))
     follow(page, page.locator(".map-row").nth(1))
     expect(title).to_have_text("Call 2")
     chart = drawn(page).locator(".st-key-chart-timeline")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from turnprint_processors.history.evidence import History
 from turnprint_processors.history.nodes import Messages, Node, assistant_runs, marks_of
@@ -51,7 +52,9 @@ class Lineage:
         if is_held_by_provider(node) or not turns:
             return
         self._ends.add((len(turns), turns[-HASH_DIGITS:]))
-        samples = self._samples.get(key := hash(turns)) or self._samples.setdefault(key, _Samples())
+        samples = self._samples.get(key := xxh3_64_intdigest(turns.encode())) or self._samples.setdefault(
+            key, _Samples()
+        )
         samples.latest = [node, *samples.latest[: _KEPT_PER_KEY - 1]]
         samples.by_system[call.system] = node
         if asks_for_summary(node, added):
@@ -95,7 +98,7 @@ class Lineage:
         """Longest first."""
         for end in range(len(turns), 0, -HASH_DIGITS):
             is_an_end = (end, turns[end - HASH_DIGITS : end]) in self._ends
-            if is_an_end and (samples := self._samples.get(hash(turns[:end]))):
+            if is_an_end and (samples := self._samples.get(xxh3_64_intdigest(turns[:end].encode()))):
                 yield samples
 
     def _plainly_continued(self, samples: list[Node], node: Node, turns: str) -> Node | None:
