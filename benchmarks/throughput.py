@@ -32,6 +32,7 @@ import throughput_loads as loads
 import throughput_phoenix
 from support.processes import eventually
 from support.up import Up
+from turnprint.delivery.outbox import LINGER
 from turnprint.senders.http import HttpSender
 from turnprint.senders.kafka import KafkaSender
 from turnprint_schemas.settings.kafka import KafkaSettings
@@ -39,7 +40,7 @@ from turnprint_schemas.settings.kafka import KafkaSettings
 SENDERS = 16
 STEPS_PER_SEND = 800  # which a sender cuts into batches of under a megabyte, as the SDK does
 RATE = 500  # calls a second, for the latency
-SEND_SECONDS = 0.2
+SEND_SECONDS = LINGER  # as the SDK sends
 Figures = dict[str, float]
 
 ROWS = {

@@ -30,9 +30,11 @@ from turnprint_schemas.settings.kafka import KafkaSettings
 log = logging.getLogger(__name__)
 
 MAX_RECORDS = 4_000  # taken from Faust and not yet stored
-MAX_HELD_BYTES = 8 * 2**20  # the same, as they are compressed
+MAX_HELD_BYTES = 16 * 2**20  # the same, as they are compressed
 MAX_EVENTS = 30_000  # in one call of the consumer
 GATHER_SECONDS = 0.2
+BUSY_BYTES = 2**20  # gathered in that time; then it waits longer, as the store merges few large parts more cheaply
+BUSY_GATHER_SECONDS = 0.3
 MAX_RETRY_SECONDS = 2.0
 LAG_SECONDS = 2.0
 HEARTBEAT_SECONDS = 55.0
@@ -157,6 +159,8 @@ class _Loop:
         while not self._stopping.is_set():
             if await _within(TICK_SECONDS, self._arrived.wait) and not self._is_full():
                 await asyncio.sleep(GATHER_SECONDS)
+                if self._held_bytes > BUSY_BYTES and not self._is_full():
+                    await asyncio.sleep(BUSY_GATHER_SECONDS)
             backed_up = self._is_full()
             await self._write_held()
             if self._assigned and time.monotonic() - ticked >= TICK_SECONDS:
