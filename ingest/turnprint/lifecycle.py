@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from traceback import walk_stack
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from turnprint import emitter, hooks, recording
+from turnprint import emitter, hooks, recording, sites
 from turnprint.delivery.outbox import Outbox
 from turnprint.harmless import harmless, log
 from turnprint.hooks.patching import wrap
@@ -50,6 +51,7 @@ def init(*, mask: "Rule | Iterable[Rule]" = (), **options: Any) -> None:
         if not settings.disabled:
             harmless.debug = settings.debug
             hooks.install()
+            sites.adopt_package(sys._getframe(1))
             _watch_process()
             outbox = _start(settings, rules)
             if outbox.spool.waiting():

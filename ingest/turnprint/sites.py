@@ -18,6 +18,7 @@ _EVENT_LOOPS = tuple(
 )
 _LIBRARY, _EVENT_LOOP = "library", "event loop"
 _MAX_FILES = 10_000
+_own_folders: list[str] = []
 _files: dict[str, str] = {}  # a file's name for display with its colon, or one of the two marks
 
 
@@ -36,15 +37,24 @@ def call_site() -> str:
     return getattr(on_thread, "origin", "") or origin.get()
 
 
+def adopt_package(frame: FrameType) -> None:
+    """The package that starts the SDK is the user's own code, even where it is installed."""
+    name = str(frame.f_globals.get("__package__")).partition(".")[0]
+    if name != "turnprint":
+        _own_folders.extend(folder + os.sep for folder in getattr(sys.modules.get(name), "__path__", ()))
+        _files.clear()
+
+
 def definition_site(function: Callable[..., object]) -> str:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return f"{_shorten(code.co_filename)}:{code.co_firstlineno}" if code else ""
 
 
 def _classify(path: str) -> str:
+    is_installed = path.startswith(_LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path
     if path.endswith(_EVENT_LOOPS):
         name = _EVENT_LOOP
-    elif path.startswith(_LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path:
+    elif is_installed and not path.startswith(tuple(_own_folders)):
         name = _LIBRARY
     else:
         name = f"{_shorten(path)}:"

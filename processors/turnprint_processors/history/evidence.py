@@ -69,6 +69,10 @@ class History:
         marks = len(marks_of(overlap.echo) & earlier.reply_marks)
         return overlap.shared + explained_reply, is_retry, is_prefix, same_system, marks
 
+    def ends_with_reply_of(self, earlier: Node) -> bool:
+        latest = next(([message] for message in reversed(self.turns) if message.role == "assistant"), [])
+        return is_distinctive(latest) and marks_of(latest) <= earlier.reply_marks
+
     def _overlap(self, earlier: Node) -> _Overlap:
         their_turns = self._messages.named(earlier.turns)
         theirs = [message.meaning for message in their_turns]

@@ -128,9 +128,14 @@ class Lineage:
                 candidates += self._by_mark.get(mark, ())
         gap_after_prefix = any(map(self.may_lack_calls_near, prefixes[:1]))
         ranked = []
-        for candidate in dict.fromkeys(candidates):
-            if fit := history.fit(candidate, gap_after_prefix or self.may_lack_calls_near(candidate)):
+        outdone: set[Node | None] = set()  # a trimmed history also holds the replies of its parent's forebears
+        for candidate in sorted(set(candidates), key=lambda each: -each.number):
+            if candidate in outdone and candidate not in prefixes:
+                outdone.add(candidate.origin)
+            elif fit := history.fit(candidate, gap_after_prefix or self.may_lack_calls_near(candidate)):
                 ranked.append((fit, candidate.number, candidate))
+                if history.ends_with_reply_of(candidate):
+                    outdone.add(candidate.origin)
         return max(ranked)[-1] if ranked else None
 
 

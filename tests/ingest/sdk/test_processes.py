@@ -207,3 +207,11 @@ def test_processes_share_a_hash_key_and_another_data_folder_does_not(run_agent, 
     one, same, other = [call.history for call in calls(inbox)]
     assert one == same != other
     assert (tmp_path / "home" / "hash.key").read_text() not in json.dumps(repr(inbox.events()))
+
+
+def test_an_installed_agent_has_call_sites_too(run_agent, inbox, tmp_path):
+    (package := tmp_path / "site-packages" / "desk").mkdir(parents=True)
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
+    (package / "__init__.py").write_text(f"import turnprint\nturnprint.init()\nturnprint.record({request})\n")
+    run_agent(f"import sys; sys.path.insert(0, {str(package.parent)!r}); import desk")
+    assert [call.site for call in calls(inbox)] == ["desk/__init__.py:3"]
