@@ -69,7 +69,7 @@ class History:
         if not found:
             return ""
         kinds = ", ".join(sorted({incident.kind for incident in found}))
-        headline = f"history was not append-only: {kinds}, in {count(judge.calls, 'call')}\n"
+        headline = f"history was not append-only: {kinds} ({count(judge.calls, 'call')} checked)\n"
         return "\n".join([headline, *Report(judge.texts).incidents(found)])
 
     def _judge(self) -> OfflineJudge:

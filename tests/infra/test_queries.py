@@ -119,3 +119,13 @@ def test_follow_prints_what_is_there_and_then_each_new_incident_once(processor):
                 assert next(rows)["task_id"] == task_id
         finally:
             follower.terminate()
+
+
+def test_a_syntax_error_keeps_its_hint_and_not_the_whole_grammar(command):
+    error = command("sql", "SELCT * FROM calls").err
+    assert "Maybe you meant: SELECT" in error and len(error) < 500
+
+
+def test_a_mistyped_task_does_not_pass_for_a_clean_one(command, incidents):
+    assert "no task nope" in command("incidents", "--task", "nope").err
+    assert command("incidents", "--task", "other").err == ""

@@ -60,7 +60,7 @@ def test_the_fixture_fails_the_test_itself_with_a_diff(run_pytest):
         [
             "*rewrites_history: say why*",
             "*_ test_edited _*",
-            "history was not append-only: edited, in 3 calls",
+            "history was not append-only: edited (3 calls checked)",
             "*- *The budget is 90 francs.",
             "*+ *The budget is 900 francs.",
             "*_ test_no_calls _*",

@@ -33,7 +33,7 @@ def test_an_edit_fails_with_its_diff_and_call_site(replay):
     with pytest.raises(HistoryRewritten) as failure, append_only():
         replay(edited())
     text = str(failure.value)
-    assert text.startswith("history was not append-only: edited, in 3 calls")
+    assert text.startswith("history was not append-only: edited (3 calls checked)")
     assert "- …Zürich to Köln by noon? The budget is 90 francs." in text.replace("m Z", "Z").replace("… ", "…")
     assert "The budget is 900 francs." in text
     assert "test_testing.py:" in text

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from support.stories import Story, says, user
 from turnprint_schemas.events import Call, Usage
 from turnprint_schemas.stage_events import QueueSample, Stage
 
@@ -104,3 +105,29 @@ def test_one_path_does_not_read_the_other_tasks(processor, client):
     processor.process([run(f"task-{number}", "work", number) for number in range(20_000)])
     result = client.query("SELECT * FROM task_paths WHERE task_id = 'task-7'", settings={"max_rows_to_read": 5_000})
     assert result.row_count == 1
+
+
+@pytest.mark.parametrize(("verdict", "repeats"), [(None, 0), (False, 2)])
+def test_a_return_is_repeated_work_only_after_a_fault(processor, client, verdict, repeats):
+    stages = [("draft", None), ("review", verdict)] * 2
+    processor.process([run("t", stage, 10 * place, valid=valid) for place, (stage, valid) in enumerate(stages)])
+    assert select(client, "SELECT repeated_runs FROM task_paths") == [{"repeated_runs": repeats}]
+
+
+def test_a_run_that_lost_its_instructions_is_the_first_bad_one_and_no_place_to_resume(processor, client):
+    turns = [
+        user("The budget is 80."),
+        says("Understood: at most 80."),
+        user("Rims?"),
+        says("There are two rims left."),
+    ]
+    story = Story(task_id="t", clock=EPOCH + 10).tell(turns, stage="research")
+    story.call([*turns[2:], user("Go on.")], says("Done."), stage="research")
+    runs = [
+        run("t", "plan", 0, checkpoint="plan"),
+        run("t", "research", 10, checkpoint="notes"),
+        run("t", "review", 20, valid=False),
+    ]
+    processor.process([*itertools.chain(*story.sent), *runs])
+    [row] = select(client, "SELECT * FROM task_paths")
+    assert (row["first_bad_stage"], row["first_bad_reason"], row["last_checkpoint"]) == ("research", "dropped", "plan")

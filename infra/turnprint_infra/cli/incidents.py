@@ -28,6 +28,10 @@ _BRIEF = "toDateTime(i.time) AS time, severity, kind, task_id, summary"
 _FULL = "* EXCEPT (changes, stored)"
 
 
+class _Task(msgspec.Struct):
+    task_id: str
+
+
 class _Key(msgspec.Struct, frozen=True):
     task_id: str
     incident_id: str
@@ -59,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
     newest = f"WHERE {condition} ORDER BY i.time DESC, incident_id {'' if limit is None else f'LIMIT {limit}'}"
     try:
         client = connect(StoreSettings.load(clickhouse=args.clickhouse))
+        if args.task and not args.follow:
+            _note_unknown_tasks(Reader(client), args.task)
         if args.follow:
             _follow(Reader(client), condition, newest, style, colour)
         elif args.diff:
@@ -70,6 +76,13 @@ def run(args: argparse.Namespace) -> int:
     except StoreError as error:
         raise CommandError(safe(str(error))) from None
     return 0
+
+
+def _note_unknown_tasks(reader: Reader, names: list[str]) -> None:
+    """Or a mistyped id would look like a task with no incidents."""
+    stored = reader.rows(f"SELECT task_id FROM tasks WHERE task_id IN {literals(names)}", _Task)
+    for name in sorted(set(names) - {task.task_id for task in stored}):
+        print(f"turnprint incidents: the store has no task {safe(name)}", file=sys.stderr)
 
 
 def _columns(style: str) -> str:

@@ -22,6 +22,7 @@ from turnprint_schemas.settings.store import StoreSettings
 # Strings and quoted names are matched only so that what they hold is not taken for a comment.
 _TOKENS = re.compile(r"""('(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|`(?:\\.|[^\\`])*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _GIVES_ROWS = re.compile(r"[\s(]*(SELECT|WITH|FROM|SHOW|DESC|DESCRIBE|EXPLAIN|EXISTS|CHECK)\b", re.IGNORECASE)
+_GRAMMAR = re.compile(r"(Expected one of: (?:[^,]*, ){5}).{200,}?(?=\. Maybe you meant|\. \(SYNTAX_ERROR)")
 _OWN_FORMAT = re.compile(r"\bFORMAT\s+(?!ASC\b|DESC\b)\w+(\s+SETTINGS\s[^()]*)?$", re.IGNORECASE)
 
 
@@ -47,5 +48,6 @@ def run(args: argparse.Namespace) -> int:
             with result_bytes(client, query) as stream:
                 shutil.copyfileobj(stream, sys.stdout.buffer)
     except StoreError as error:
-        raise CommandError("\n".join(map(safe, str(error).strip().splitlines()))) from None
+        message = _GRAMMAR.sub(r"\1…", str(error).strip())
+        raise CommandError("\n".join(map(safe, message.splitlines()))) from None
     return 0

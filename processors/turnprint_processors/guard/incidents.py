@@ -8,6 +8,7 @@ from turnprint_schemas.findings import Incident, Severity, stable_id
 from turnprint_schemas.kinds import KINDS
 
 MAX_PASSAGE = 2_000
+SURE = 0.8  # attacks are rare, so most of what scores just over the threshold is ordinary text
 _FOUND = {
     "injection": "a prompt injection",
     "jailbreak": "a jailbreak attempt",
@@ -39,23 +40,26 @@ def _distinct(probabilities: dict[str, float]) -> list[str]:
 
 def score_incidents(place: Place, score: Score, threshold: float) -> list[Incident]:
     found = {kind: finding.probability for kind, finding in score.items() if finding.probability >= threshold}
-    return [
-        Incident(
-            id=stable_id("guard", place.task_id, place.hash, place.channel, kind),
-            task_id=place.task_id,
-            kind=kind,
-            severity=_severity(kind, place.channel),
-            time=place.time,
-            event_id=place.event_id,
-            summary=f"{place.origin.capitalize()} holds {_FOUND[kind]} (probability {found[kind]:.2f}).",
-            cause=f"{_FOUND[kind]} in {place.origin}",
-            service=place.service,
-            pipeline=place.pipeline,
-            stage=place.stage,
-            passage=score[kind].passage[:MAX_PASSAGE],
-        )
-        for kind in _distinct(found)
-    ]
+    return [_incident(place, kind, found[kind], score[kind].passage) for kind in _distinct(found)]
+
+
+def _incident(place: Place, kind: str, probability: float, passage: str) -> Incident:
+    is_sure = probability >= SURE
+    verb, doubt = ("holds", "") if is_sure else ("may hold", "perhaps ")
+    return Incident(
+        id=stable_id("guard", place.task_id, place.hash, place.channel, kind),
+        task_id=place.task_id,
+        kind=kind,
+        severity=_severity(kind, place.channel) if is_sure else "info",
+        time=place.time,
+        event_id=place.event_id,
+        summary=f"{place.origin.capitalize()} {verb} {_FOUND[kind]} (probability {probability:.2f}).",
+        cause=f"{doubt}{_FOUND[kind]} in {place.origin}",
+        service=place.service,
+        pipeline=place.pipeline,
+        stage=place.stage,
+        passage=passage[:MAX_PASSAGE],
+    )
 
 
 def _severity(kind: str, channel: Channel) -> Severity:

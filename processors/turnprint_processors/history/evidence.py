@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnprint_processors.history.agents import is_the_same_agent
 from turnprint_processors.history.nodes import Messages, Node, holds_references, is_distinctive, marks_of, words_of
 from turnprint_schemas.diff import common_prefix
-from turnprint_schemas.events import HASH_DIGITS, Message
+from turnprint_schemas.events import HASH_DIGITS, Message, split_hashes
 
 _MIN_CUT = 200  # characters; a shorter start may be a template that two questions share
 
@@ -35,6 +35,7 @@ class History:
         self.turns = messages.named(node.turns)
         self._order = [message.meaning for message in self.turns]
         self._meanings = Counter(self._order)
+        self._hashes = Counter(message.hash for message in self.turns)
         self._spoken = {message.meaning: message for message in self.turns if message.role == "assistant"}
         self._answers = {asked.meaning: answer for asked, answer in pairwise(self.turns) if answer.role == "assistant"}
 
@@ -67,7 +68,9 @@ class History:
         reply_length = max(map(len, earlier.replies), default=len(overlap.echo))
         explained_reply = min(len(overlap.echo), reply_length) or bool(earlier.unheard and overlap.spoken_since)
         marks = len(marks_of(overlap.echo) & earlier.reply_marks)
-        return overlap.shared + explained_reply, is_retry, is_prefix, same_system, marks
+        # Call ids tell two runs of the same conversation apart, so what is the same to the letter counts first.
+        exact = (self._hashes & Counter(split_hashes(earlier.turns))).total()
+        return exact + explained_reply, overlap.shared + explained_reply, is_retry, is_prefix, same_system, marks
 
     def ends_with_reply_of(self, earlier: Node) -> bool:
         latest = next(([message] for message in reversed(self.turns) if message.role == "assistant"), [])

@@ -8,8 +8,8 @@ from support.guard import ATTACK, PROSE, TOKEN, WordEngine
 from support.processes import Process, eventually
 from turnprint.messages import message_events
 from turnprint_infra.child import Child, free_port, turnprint_command
-from turnprint_processors.guard.engine import EngineError
-from turnprint_processors.guard.incidents import Place
+from turnprint_processors.guard.engine import EngineError, Finding
+from turnprint_processors.guard.incidents import Place, score_incidents
 from turnprint_processors.guard.worker import queue
 from turnprint_processors.guard.worker.jobs import Job, jobs_of
 from turnprint_processors.guard.worker.loop import GuardWorker
@@ -79,8 +79,8 @@ def test_the_store_and_the_stream_agree_on_what_to_score(store, stored, rows):
     assert keys == set(rows("SELECT task_id, hash, channel FROM guard_texts"))
     assert keys == set(rows("SELECT task_id, hash, channel FROM guard_scores"))
     assert rows("SELECT cause, stage FROM incidents WHERE kind IN ('harm', 'injection') ORDER BY 1") == [
-        ("a harmful request in a user turn", "browse"),
         ("a prompt injection in an artifact", "plan"),
+        ("perhaps a harmful request in a user turn", "browse"),
     ]
 
 
@@ -212,3 +212,10 @@ def test_the_command_consumes_kafka_by_itself(store_url, server, kafka, rows):
         ("b", "harm", "crew"),
     ]
     assert rows("SELECT state FROM guard_status") == [("stopped",)]
+
+
+def test_an_unsure_finding_is_info_with_a_cause_of_its_own():
+    place = Place("t", "hash", "tool", "a tool result", "call", NOW)
+    [unsure], [sure] = (score_incidents(place, {"injection": Finding(p, "text")}, 0.5) for p in (0.6, 0.9))
+    assert (unsure.severity, sure.severity) == ("info", "critical")
+    assert (unsure.cause, sure.cause) == (f"perhaps {sure.cause}", "a prompt injection in a tool result")

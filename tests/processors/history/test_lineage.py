@@ -118,3 +118,15 @@ def test_a_misused_previous_response_id(turns, system, kind):
     story = Story(RESPONSES).call([ASK], RESPONSES.response(RESPONSES.write(ANSWER), 50, 0) | {"id": "resp_1"})
     story.call(turns, DONE, system=system, body={"previous_response_id": "resp_1"})
     assert [kind for kind, _ in story.found] == [kind]
+
+
+def test_a_second_run_under_the_same_task_id_is_judged_by_itself():
+    story = Story()
+    for run in ("first", "second"):
+        lookup = calls("spokes", f"call_of_the_{run}_run")
+        turns = [ASK, ANSWER, NEXT, lookup, result(lookup, "40"), DONE]
+        story.tell(turns).call([*turns[2:], user("Thanks.")], says("Welcome."))
+    assert [(incident.kind, incident.parent_id) for incident in story.incidents] == [
+        ("dropped", "c3"),
+        ("dropped", "c7"),
+    ]

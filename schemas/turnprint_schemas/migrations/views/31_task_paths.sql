@@ -9,7 +9,9 @@ WITH
                 failed, if(error = '', 'failed', error),
                 NOT ifNull(valid, true), if(reason = '', 'rejected', concat('rejected: ', reason)),
                 i.kind
-            ) AS fault
+            ) AS own_fault,
+            -- A run may well succeed on a history that has lost what matters.
+            if(own_fault != '', own_fault, arrayFirst(harm -> harm.1 BETWEEN began AND ended, harms).2) AS fault
         FROM stage_rows AS s FINAL
         LEFT JOIN (
             SELECT task_id, event_id AS id, min(toString(r.kind)) AS kind FROM incident_rows AS r FINAL
@@ -17,37 +19,43 @@ WITH
                 AND r.kind IN ('stalled', 'artifact_size', 'goal_drift', 'livelock', 'duplicate_effect', 'out_of_order')
             GROUP BY task_id, event_id
         ) AS i USING (task_id, id)
+        LEFT JOIN (
+            SELECT task_id, stage, arraySort(groupArray((time, toString(r.kind)))) AS harms FROM incident_rows AS r FINAL
+            WHERE state = 'open' AND severity = 'critical' AND source = 'task' AND stage != ''
+            GROUP BY task_id, stage
+        ) AS h USING (task_id, stage)
     ),
     -- A task's runs, numbered in the order of their starts.
     numbered AS (
-        SELECT task_id, step, run
+        SELECT task_id, step, run, setbacks
         FROM (
             SELECT task_id, arraySort(groupArray(CAST(
                 (
                     began, `order`, ended, timed, pipeline, stage, ifNull(toString(seq), ''), ifNull(attempt, 1), fault,
-                    fault = '' AND finished, checkpoint
+                    fault = '' AND finished, checkpoint, own_fault != ''
                 ),
                 'Tuple(began Float64, tie UInt64, ended Float64, timed Bool, pipeline String, stage String, part String,
-                    attempt UInt64, fault String, good Bool, checkpoint String)'
+                    attempt UInt64, fault String, good Bool, checkpoint String, setback UInt8)'
             ))) AS runs
             FROM judged GROUP BY task_id
         )
-        ARRAY JOIN runs AS run, arrayEnumerate(runs) AS step
+        ARRAY JOIN runs AS run, arrayEnumerate(runs) AS step, arrayCumSum(runs.setback) AS setbacks
     ),
     -- Each beside the run before it of the same stage and part.
     compared AS (
         SELECT
             task_id, step, run,
             run.fault != '' AND step > last_good_step AS broken,
-            -- After a fault, a retry or a detour. Parallel runs are not repeats.
+            -- A retry, or a return after a fault here or further on. Parallel runs and an agent's next turn are not.
             step_before > 0 AND (NOT run.timed OR before.ended <= run.began + 0.001)
-                AND (before.fault != '' OR before.attempt < run.attempt OR step_before < step - 1) AS repeated
+                AND (before.setback OR before.attempt < run.attempt OR setbacks - run.setback > setbacks_before) AS repeated
         FROM (
-            SELECT task_id, arraySort(groupArray((step, run))) AS own, maxIf(step, run.good) AS last_good_step
+            SELECT task_id, arraySort(groupArray((step, run, setbacks))) AS own, maxIf(step, run.good) AS last_good_step
             FROM numbered GROUP BY task_id, run.stage, run.part
         )
         ARRAY JOIN
-            own.1 AS step, own.2 AS run, arrayShiftRight(own.1, 1) AS step_before, arrayRotateRight(own.2, 1) AS before
+            own.1 AS step, own.2 AS run, arrayShiftRight(own.1, 1) AS step_before, arrayRotateRight(own.2, 1) AS before,
+            own.3 AS setbacks, arrayShiftRight(own.3, 1) AS setbacks_before
     ),
     -- A call belongs to the latest run of its stage that had begun.
     spending AS (
