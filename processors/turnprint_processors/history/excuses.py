@@ -17,13 +17,13 @@ def excuse(comparison: Comparison) -> None:
 def _compaction(comparison: Comparison) -> None:
     """The provider's own summary stands for everything before it."""
     arrived = [placed.message for placed in comparison.inserted] + [b.message for _, b in comparison.edited]
-    history = comparison.messages.named(comparison.node.turns)
-    parents = comparison.messages.named(comparison.parent.turns)
-    last_kept = max((i for i, m in enumerate(parents) if blocks_of([m], "compaction") and m in history), default=0)
     if blocks_of([*arrived, *comparison.added], "compaction"):
         comparison.edited, comparison.moved, comparison.inserted, comparison.summary = [], [], [], []
         comparison.dropped, comparison.summarized = [], []
-    else:
+    elif comparison.dropped:
+        history = comparison.messages.named(comparison.node.turns)
+        parents = comparison.messages.named(comparison.parent.turns)
+        last_kept = max((i for i, m in enumerate(parents) if blocks_of([m], "compaction") and m in history), default=0)
         comparison.dropped = [p for p in comparison.dropped if p.at >= comparison.parent.call.lead + last_kept]
 
 

@@ -46,7 +46,8 @@ class TaskJudge:
         is_late = False
         for event in events:
             if isinstance(event, Call):
-                if self._calls.setdefault(event.id, event) is event and event.id not in self._links:
+                if event.id not in self._calls:
+                    self._calls[event.id] = event
                     calls.append(event)
                     self.size += _BYTES_PER_CALL + len(event.history)
                     is_late |= event.id in self._awaited
@@ -55,7 +56,7 @@ class TaskJudge:
                 verdict.messages.append(event)
                 self.size += sum([_BYTES_PER_BLOCK + len(block.text) for block in event.blocks])
                 is_late |= event.hash in self._awaited
-        calls = sorted({call.id: call for call in calls}.values(), key=_order)
+        calls.sort(key=_order)
         if is_late or (calls and self._last and calls[0].order < self._last.call.order):
             self._told_incidents, self._told_links = dict(self.incidents), dict(self._links)
             calls = sorted(self._calls.values(), key=_order)

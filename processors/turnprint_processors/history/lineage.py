@@ -1,5 +1,6 @@
 """Finds the call that a call continues, in time that does not depend on how many calls came before."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
@@ -33,7 +34,7 @@ class Lineage:
     def __init__(self, messages: Messages) -> None:
         self._messages = messages
         self._ends: set[tuple[int, str]] = set()
-        self._samples: dict[int, _Samples] = {}
+        self._samples: dict[int, _Samples] = defaultdict(_Samples)
         self._by_mark: dict[str, list[Node]] = {}  # by what a call added: its newest turns, and its reply
         self._held_by_provider: dict[str, Node] = {}
         self._tips: dict[str, Node] = {}  # each conversation's latest call
@@ -52,9 +53,7 @@ class Lineage:
         if is_held_by_provider(node) or not turns:
             return
         self._ends.add((len(turns), turns[-HASH_DIGITS:]))
-        samples = self._samples.get(key := xxh3_64_intdigest(turns.encode())) or self._samples.setdefault(
-            key, _Samples()
-        )
+        samples = self._samples[xxh3_64_intdigest(turns.encode())]
         samples.latest = [node, *samples.latest[: _KEPT_PER_KEY - 1]]
         samples.by_system[call.system] = node
         if asks_for_summary(node, added):
