@@ -148,8 +148,17 @@ def _watch_process() -> None:
         os.register_at_fork(after_in_child=_after_fork)
     # The first process of a container ignores the signal unless it has a handler.
     would_die = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1
-    if would_die and threading.current_thread() is threading.main_thread():
+    if would_die and threading.current_thread() is threading.main_thread() and not _is_multiprocessing_child():
         signal.signal(signal.SIGTERM, _terminate)
+
+
+def _is_multiprocessing_child() -> bool:
+    """A pool ends its workers while they wait for a lock, where a handler written in Python may never get to run."""
+    process = sys.modules.get("multiprocessing.process")
+    if process is None:
+        return False
+    is_importing_main = getattr(process.current_process(), "_inheriting", False)
+    return bool(is_importing_main or process.parent_process())
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

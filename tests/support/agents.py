@@ -63,6 +63,8 @@ class Inbox(LocalServer):
 class _Handler(QuietHandler):
     def do_POST(self):
         inbox, batch = self.server.owner, self.body()
+        if len(batch) < int(self.headers.get("content-length", 0)):
+            return  # the sender died in mid-request; the collector takes no such body either
         inbox.answering.wait(60)
         status = inbox.status if self.headers["authorization"] == f"Bearer {TOKEN}" else 401
         if status == 200:

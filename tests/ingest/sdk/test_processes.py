@@ -215,3 +215,14 @@ def test_an_installed_agent_has_call_sites_too(run_agent, inbox, tmp_path):
     (package / "__init__.py").write_text(f"import turnprint\nturnprint.init()\nturnprint.record({request})\n")
     run_agent(f"import sys; sys.path.insert(0, {str(package.parent)!r}); import desk")
     assert [call.site for call in calls(inbox)] == ["desk/__init__.py:3"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pools_workers_die_of_sigterm_without_a_handler(run_agent, method):
+    source = f"""
+import multiprocessing, signal
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(1) as pool:
+        print(pool.apply(signal.getsignal, [signal.SIGTERM]) == signal.SIG_DFL)
+"""
+    assert run_agent(AGENT + source).stdout.split() == ["True"]
