@@ -1,3 +1,4 @@
+import base64
 import json
 from itertools import pairwise
 
@@ -59,3 +60,30 @@ def test_any_text_becomes_encodable(text):
 
 def test_invisible_text_is_spelt_out():
     assert readable("ig\u200bnore" + "".join(chr(0xE0000 + ord(letter)) for letter in " this")) == "ignore this"
+
+
+ENCODINGS = [base64.b64encode, base64.urlsafe_b64encode, base64.b16encode, lambda data: data.hex().encode()]
+
+
+@given(st.lists(st.text("abcXYZ?>é语", min_size=6, max_size=9), min_size=3, max_size=9), st.sampled_from(ENCODINGS))
+def test_encoded_words_read_as_themselves(words, encode):
+    text = " ".join(words)
+    assert readable(f"see '{encode(text.encode()).decode()}' here") == f"see '{text}' here"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 514cb558e0d471f532cacffaf2eb7ed00e11babe",
+        "src/main/java/org/example/AbstractWidgetFactory",
+        base64.b64encode(bytes(range(90))).decode(),
+        base64.b64encode(b"service-account:one-long-word").decode(),
+    ],
+)
+def test_ids_paths_and_binary_data_are_not_decoded(text):
+    assert readable(text) == text
+
+
+def test_a_secret_in_encoded_words_is_masked():
+    encoded = base64.b64encode(b"log in with password=hunter2hunter2 and go on").decode()
+    assert readable(encoded) == "log in with password=[masked:password] and go on"
