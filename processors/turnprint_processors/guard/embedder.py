@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
@@ -21,10 +22,12 @@ _lock = threading.Lock()
 
 
 class Embedder:
-    def __init__(self, model: str = MODEL, device: str = "auto") -> None:
+    def __init__(self, model: str = MODEL, device: str = "auto", changes: Path | None = None) -> None:
         self.device = pick_device(device)
         self.tokenizer = load_tokenizer(model)
         self.encoder = Encoder(model)
+        if changes:
+            self.encoder.add_low_rank(changes)
         self.encoder.place(self.device, pick_precision(self.device))
         self.batches = Batches(self.device)
 
@@ -44,8 +47,8 @@ class Embedder:
 
 
 @cache
-def shared_embedder(model: str, device: str) -> Embedder:
-    return Embedder(model, device)
+def shared_embedder(model: str, device: str, changes: Path | None = None) -> Embedder:
+    return Embedder(model, device, changes)
 
 
 def embed(texts: Sequence[str], device: str = "auto") -> NDArray[np.float32]:

@@ -1,6 +1,6 @@
 """A BERT or MPNet encoder that can halve its sequence between layers.
 
-Averaging neighbouring tokens lets twelve pretrained layers run for the price of about six.
+Averaging neighbouring tokens lets twelve pretrained layers run for the price of fewer.
 """
 
 import json
@@ -110,6 +110,17 @@ class Encoder(nn.Module):
         self.places = nn.Buffer(places, persistent=False)
         self.distances: Tensor | None
         self.register_buffer("distances", distances, persistent=False)
+
+    def trainable(self) -> list[Tensor]:
+        return [weight for weight in self.parameters() if weight.requires_grad]
+
+    def add_low_rank(self, path: Path) -> None:
+        """The file holds two factors, `left` and `right`, of the change to each Linear."""
+        factors = load_file(path)
+        for name, part in self.named_modules():
+            if isinstance(part, nn.Linear):
+                left, right = factors[f"{name}.left"].float(), factors[f"{name}.right"].float()
+                part.weight.data = torch.addmm(part.weight.data, left, right)
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         """Readies it for inference. On a CPU the word table stays mapped from its file, mostly unread."""

@@ -150,6 +150,8 @@ def test_route_and_delegate():
     assert decision.confidence == pytest.approx(9 / 11)
     task = SimpleNamespace(description="ask support", agent=None)
     assert Router().delegate(task, ROLES) is task.agent is ROLES[2]
+    job = {"description": "ask legal"}
+    assert asyncio.run(Router().adelegate(job, ROLES)) is job["agent"] is decision.agent
 
 
 @pytest.mark.parametrize("gate", ["confidence_threshold", "min_confidence"])
