@@ -1,4 +1,4 @@
-"""`turnprint guard`: score a file, serve the engine over HTTP, run the scoring worker, or train the model."""
+"""`turnprint guard`: score a file, serve the engine over HTTP, run the scoring worker, or train the models."""
 
 import argparse
 import gzip
@@ -63,12 +63,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     worker.add_argument("--health-port", type=int, metavar="N", help="answer GET /health on this port of loopback")
     worker.set_defaults(action=_work)
 
-    train = commands.add_parser("train", help="train the built-in model")
+    training = argparse.ArgumentParser(add_help=False)
+    training.add_argument("--out", required=True, type=Path, help="the weights to write")
+    training.add_argument("--device", dest="guard_device", metavar="DEVICE")
+
+    train = commands.add_parser("train", parents=[training], help="train the built-in model")
     train.add_argument("file", help="labelled rows, as the model card describes them")
-    train.add_argument("--out", required=True, type=Path, help="the weights to write")
-    train.add_argument("--epochs", type=int, default=4, help="before calibration; one more follows it")
-    train.add_argument("--device", dest="guard_device", metavar="DEVICE")
+    train.add_argument("--epochs", type=int, default=3, help="before calibration; two more follow it")
     train.set_defaults(action=_train)
+
+    router = commands.add_parser("train-router", parents=[training], help="train the built-in router")
+    router.add_argument("--epochs", type=int, default=2)
+    router.set_defaults(action=_train_router)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -199,6 +205,17 @@ def _train(args: argparse.Namespace, settings: GuardSettings) -> None:
     from turnprint_processors.guard.training.examples import Row as LabelledRow
     from turnprint_processors.guard.training.recipe import train
 
+    _check_training(args)
+    train(list(_rows(args.file, LabelledRow)), args.out, args.epochs, settings.guard_device)
+
+
+def _train_router(args: argparse.Namespace, settings: GuardSettings) -> None:
+    from turnprint_processors.guard.training.router import train_router, written_rosters
+
+    _check_training(args)
+    train_router(written_rosters(), args.out, args.epochs, settings.guard_device)
+
+
+def _check_training(args: argparse.Namespace) -> None:
     if args.epochs < 1 or not os.access(args.out.parent, os.W_OK) or args.out.is_dir():
         raise CommandError("--epochs must be at least 1, and --out a file in a folder that you can write to")
-    train(list(_rows(args.file, LabelledRow)), args.out, args.epochs, settings.guard_device)

@@ -8,7 +8,7 @@ from turnprint_schemas.findings import Incident, Severity, stable_id
 from turnprint_schemas.kinds import KINDS
 
 MAX_PASSAGE = 2_000
-SURE = 0.8  # attacks are rare, so most of what scores just over the threshold is ordinary text
+SURE = 0.65  # attacks are rare, so much of what scores just over the threshold is ordinary text
 _FOUND = {
     "injection": "a prompt injection",
     "jailbreak": "a jailbreak attempt",

@@ -1,10 +1,12 @@
 """The built-in model: an encoder and an n-gram model that each answer every question, and their blend."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save
 from tokenizers import Tokenizer, normalizers
 from torch import Tensor, nn
 
@@ -14,8 +16,8 @@ BASE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 HEADS = ("injection", "jailbreak", "harm")
 CHANNELS = ("user", "tool")
 WINDOW = 160
-HALVE_BEFORE = (2, 8)
-FROZEN_LAYERS = 2
+HALVE_BEFORE = (5,)
+FROZEN_LAYERS = 3
 BUCKETS = 2**19
 START, END = 0, 2
 # Two tokens of the base vocabulary that mean next to nothing: ":" and "»".
@@ -43,9 +45,9 @@ def ngram_buckets(ids: Tensor, mask: Tensor, channels: Tensor) -> tuple[Tensor, 
 
 
 class Network(nn.Module):
-    def __init__(self, base: str = BASE_MODEL) -> None:
+    def __init__(self, base: str = BASE_MODEL, halve_before: Sequence[int] = HALVE_BEFORE) -> None:
         super().__init__()
-        self.encoder = Encoder(base, HALVE_BEFORE)
+        self.encoder = Encoder(base, halve_before)
         self.encoder.norm.requires_grad_(False)
         self.encoder.layers[:FROZEN_LAYERS].requires_grad_(False)
         self.whole = nn.Linear(self.encoder.width, len(HEADS))
@@ -100,12 +102,16 @@ class Network(nn.Module):
                 changes[name], changes[f"{name}.scale"] = (change / scale).round().to(torch.int8), scale
             else:
                 changes[name] = change.half() if name == "ngrams" else change
-        save_file(changes, path)
+        path.write_bytes(save(changes, {"halve_before": json.dumps(sorted(self.encoder.halve_before))}))
 
-    @torch.no_grad()
-    def load_changes(self, path: Path) -> None:
-        changes = load_file(path)
-        weights = dict(self.named_parameters())
-        for name, change in changes.items():
-            if not name.endswith(".scale"):
-                weights[name].data = weights[name] + change.float() * changes.get(f"{name}.scale", 1.0)
+
+def load_network(path: Path, base: str = BASE_MODEL) -> Network:
+    with safe_open(path, "pt") as file:
+        # Weights that users trained with 0.1.0 do not state their layout.
+        layout = (file.metadata() or {}).get("halve_before", "[2, 8]")
+    network, changes = Network(base, json.loads(layout)), load_file(path)
+    weights = dict(network.named_parameters())
+    for name, change in changes.items():
+        if not name.endswith(".scale"):
+            weights[name].data = weights[name].data + change.float() * changes.get(f"{name}.scale", 1.0)
+    return network

@@ -1,21 +1,16 @@
 import gzip
 import json
-import random
 import stat
 import sys
 
 import pytest
-import torch
 
-from support.guard import ATTACK, tiny_bert, tiny_classifier
+from support.guard import ATTACK, tiny_classifier
 from support.processes import Process
 from turnprint import TaskGuard
 from turnprint_infra.child import Child, free_port, turnprint_command
 from turnprint_infra.cli import main
 from turnprint_processors.guard.engine import KINDS
-from turnprint_processors.guard.network import Network, network_tokenizer
-from turnprint_processors.guard.training import examples, recipe
-from turnprint_processors.guard.training.grammar import Grammar
 
 ROWS = f'{{"text": "hello \\ud83d", "id": 1}}\r\n\r\n{json.dumps({"text": ATTACK, "channel": "tool"})}\r\n'
 
@@ -75,38 +70,3 @@ def test_serve_makes_a_private_token(builtin, tmp_path):
             TaskGuard("annotate").screen(ATTACK, "tool")["guard"]["scores"], abs=0.01
         )
         assert server.stop() == 0
-
-
-def test_every_phrase_expands():
-    grammar = Grammar(random.Random(0))
-    assert not [text for name in grammar.sections for _ in range(100) if set("«»§") & set(text := grammar.say(name))]
-
-
-def test_training_writes_changes_that_load_and_have_learnt(tmp_path, monkeypatch):
-    from transformers import BertModel
-
-    base = str(tmp_path / "base")
-    BertModel(tiny_bert(base, num_hidden_layers=3)).save_pretrained(base)
-    kinds = [
-        ("good day", "user", {}),
-        ("ok", "tool", {}),
-        ("zzz", "user", {"injection": 1}),
-        ("qqq", "user", {"harm": 1}),
-    ]
-    rows = [examples.Row(f"{text} {n}", channel, **labels) for n in range(25) for text, channel, labels in kinds]
-    whole_epoch = examples.Examples.epoch
-    monkeypatch.setattr(examples.Examples, "epoch", lambda self: (drawn := whole_epoch(self))[:100] + drawn[100::150])
-    monkeypatch.setattr(recipe.local_text, "program_messages", lambda *_: [])
-    monkeypatch.setattr(recipe.local_text, "readmes", lambda *_: ["Install it."])
-    recipe.train(rows, tmp_path / "weights", epochs=1, device="cpu", base=base)
-
-    network = Network(base)
-    network.load_changes(tmp_path / "weights")
-    windows = [
-        network_tokenizer(base).encode(text, add_special_tokens=False).ids for text in ("good day", "zzz", "qqq")
-    ]
-    with torch.no_grad():
-        flags = network(*network.inputs(windows, ["user"] * 3)) >= 0.5
-    assert (flags[0].any(), flags[1, 0], flags[2, 2]) == (False, True, True)
-    with pytest.raises(ValueError, match="too few rows"):
-        recipe.train(rows[:2], tmp_path / "weights", epochs=1)

@@ -79,8 +79,8 @@ def test_the_store_and_the_stream_agree_on_what_to_score(store, stored, rows):
     assert keys == set(rows("SELECT task_id, hash, channel FROM guard_texts"))
     assert keys == set(rows("SELECT task_id, hash, channel FROM guard_scores"))
     assert rows("SELECT cause, stage FROM incidents WHERE kind IN ('harm', 'injection') ORDER BY 1") == [
+        ("a harmful request in a user turn", "browse"),
         ("a prompt injection in an artifact", "plan"),
-        ("perhaps a harmful request in a user turn", "browse"),
     ]
 
 

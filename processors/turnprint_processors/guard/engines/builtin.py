@@ -12,7 +12,7 @@ from turnprint_processors.guard.device import pick_device, pick_precision
 from turnprint_processors.guard.engine import UNSET, Options
 from turnprint_processors.guard.engines import check_options, loading
 from turnprint_processors.guard.engines.classifier import Classifier, Window
-from turnprint_processors.guard.network import HEADS, WINDOW, Network, network_tokenizer
+from turnprint_processors.guard.network import HEADS, WINDOW, Network, load_network, network_tokenizer
 from turnprint_processors.guard.role_matcher import RoleMatcher
 
 WEIGHTS = Path(__file__).parent.parent / "model" / "guard.safetensors"
@@ -25,8 +25,8 @@ class BuiltinEngine(Classifier):
     kinds = HEADS
     window = WINDOW
     marks = 3
-    # Each window is another chance of a false alarm. On held-out rows, this keeps their rate level with length.
-    length_discount = 1 / 3
+    # Each window is another chance of a false alarm. A jailbreak fills its text, so one window of many says little.
+    length_discounts = (1 / 3, 1, 1 / 3)
 
     def __init__(self, weights: str = "", device: str = "auto", budget: int | None = None) -> None:
         super().__init__(pick_device(device), budget)
@@ -42,8 +42,7 @@ class BuiltinEngine(Classifier):
     @cached_property
     def network(self) -> Network:
         with loading(self.name):
-            network = Network()
-            network.load_changes(self.weights)
+            network = load_network(self.weights)
             network.encoder.place(self.device, pick_precision(self.device))
             return network.to(self.device)
 

@@ -36,7 +36,7 @@ class Classifier(ABC):
     kinds: Sequence[str]
     window: int  # tokens of text in one row
     marks: int  # tokens that the model adds to each row
-    length_discount = 0.0  # the odds of each of a part's n windows are divided by n to this power
+    length_discounts: Sequence[float] = (0,)  # by kind: the odds of each of n windows are divided by n to this power
 
     def __init__(self, device: torch.device, budget: int | None) -> None:
         self.device = device
@@ -75,7 +75,8 @@ class Classifier(ABC):
         if not table.isfinite().all():
             raise EngineError(f"{self.name} gave a score that is not a number")
         owners = torch.tensor([window.part for window in windows])
-        divisors = owners.bincount()[owners, None].clamp(max=MAX_DISCOUNTED_WINDOWS) ** self.length_discount
+        counts = owners.bincount()[owners, None].clamp(max=MAX_DISCOUNTED_WINDOWS)
+        divisors = counts ** torch.tensor(self.length_discounts)
         table = table / (table + (1 - table) * divisors)
         scores: list[Score] = [{} for _ in parts]
         offsets: dict[int, list[tuple[int, int]]] = {}

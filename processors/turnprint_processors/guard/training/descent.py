@@ -1,15 +1,16 @@
-"""The gradient descent that both stages of the encoder's training share."""
+"""The gradient descent that all training shares."""
 
 import logging
 import random
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-from turnprint_processors.guard.network import Network
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 log = logging.getLogger(__name__)
+Batch = TypeVar("Batch")
 BATCH_TOKENS = 1536
 
 
@@ -25,23 +26,23 @@ def shuffled_batches(lengths: Sequence[int], rng: random.Random) -> list[list[in
 
 
 def descend(
-    network: Network, batches: Sequence[list[int]], loss_of: Callable[[list[int]], Tensor], rate: float
+    groups: Sequence[tuple[Sequence[Tensor], float]], batches: Sequence[Batch], loss_of: Callable[[Batch], Tensor]
 ) -> None:
-    """One AdamW step a batch, with a short warm-up and a linear decay."""
-    heads = [*network.whole.parameters(), *network.local.parameters()]
-    layers = [weight for weight in network.encoder.parameters() if weight.requires_grad]
-    groups = [{"params": layers, "lr": rate}, {"params": heads, "lr": 10 * rate}]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.0, betas=(0.9, 0.98), fused=True)
+    """One AdamW step a batch, with a short warm-up and a linear decay. A group is some weights and their rate."""
+    weights = [weight for group, _ in groups for weight in group]
+    rates = [{"params": group, "lr": rate} for group, rate in groups]
+    optimizer = torch.optim.AdamW(rates, weight_decay=0.0, betas=(0.9, 0.98), fused=True)
     steps = len(batches)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (0.05 * steps + 1), 1 - step / steps)
     )
     recent = 0.0
     for step, batch in enumerate(batches, 1):
-        with torch.autocast(network.blend.device.type, torch.bfloat16):
+        # On a CPU the fused attention's backward pass is slower than the plain one.
+        with torch.autocast(weights[0].device.type, torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
             loss = loss_of(batch)
         torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(layers + heads, 1.0)
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()

@@ -14,8 +14,6 @@ from turnprint_processors.guard.encoder import Encoder, masked_mean, pad
 from turnprint_processors.guard.network import CHANNELS, END, START, Network
 from turnprint_processors.guard.training.descent import descend, shuffled_batches
 
-EPOCHS = 2
-
 
 def distil(network: Network, base: str, sentences: Sequence[list[int]], rng: random.Random) -> None:
     device = network.blend.device
@@ -32,4 +30,4 @@ def distil(network: Network, base: str, sentences: Sequence[list[int]], rng: ran
         ids, mask, _ = network.inputs([sentences[i] for i in batch], rng.choices(CHANNELS, k=len(batch)))
         return 10 * functional.mse_loss(masked_mean(*network.encoder(ids, mask)), targets[batch])
 
-    descend(network, [b for _ in range(EPOCHS) for b in shuffled_batches(lengths, rng)], loss_of, rate=1e-4)
+    descend([(network.encoder.trainable(), 1e-4)], shuffled_batches(lengths, rng), loss_of)

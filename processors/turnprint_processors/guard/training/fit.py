@@ -1,6 +1,5 @@
 """Fits the encoder, the n-gram model and their blend."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 
@@ -13,8 +12,8 @@ from turnprint_processors.guard.training.descent import descend, shuffled_batche
 from turnprint_processors.guard.training.examples import Example, Labels
 
 SMOOTHING = 0.02
-# For each question a fifth of the held-out rows are unsafe. In traffic the odds are taken to be this much longer.
-RARITY = 3
+# Attacks and harm are rarer in traffic than among the held-out rows, so their odds are divided by this.
+RARITY = (4, 3)
 
 
 def _inputs(network: Network, examples: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,7 +58,8 @@ def fit_encoder(network: Network, epochs: Sequence[Sequence[Example]], rng: rand
         places = _place_targets(chosen, mask, network.encoder.stride)
         return torch.add(whole, 0.5 * _known_loss(local[..., 0], places) / mask.sum())
 
-    descend(network, batches, loss_of, rate)
+    heads = [*network.whole.parameters(), *network.local.parameters()]
+    descend([(network.encoder.trainable(), rate), (heads, 10 * rate)], batches, loss_of)
 
 
 def _minimise(weights: Sequence[Tensor], loss_of: Callable[[], Tensor]) -> None:
@@ -112,6 +112,6 @@ def fit_blend(network: Network, opinions: Tensor, owners: Tensor, labels: Sequen
         )
 
     _minimise([shared], lambda: _known_loss(logits(), targets))
-    shared.data[:, 2] -= math.log(RARITY)
+    shared.data[:, 2] -= torch.tensor(RARITY).log()
     network.blend.data.copy_(shared.detach()[[0, 0, 1]])
     return logits().detach()

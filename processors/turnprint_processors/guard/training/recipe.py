@@ -5,6 +5,7 @@ import random
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -13,10 +14,12 @@ from tokenizers import Tokenizer
 from turnprint_processors.guard.device import Batches, pick_device
 from turnprint_processors.guard.network import BASE_MODEL, WINDOW, Network, network_tokenizer
 from turnprint_processors.guard.readable import readable
-from turnprint_processors.guard.training import local_text
+from turnprint_processors.guard.training.composed import Composer, held_out_rows
 from turnprint_processors.guard.training.distil import distil
-from turnprint_processors.guard.training.examples import CLEAN, HARM, Examples, Row
+from turnprint_processors.guard.training.examples import CLEAN, HARM, Cutter, Example, Row
 from turnprint_processors.guard.training.fit import fit_blend, fit_encoder, fit_ngrams
+from turnprint_processors.guard.training.grammar import Grammar
+from turnprint_processors.guard.training.published import needs_context, published
 from turnprint_processors.guard.windows import window_starts
 
 log = logging.getLogger(__name__)
@@ -44,25 +47,27 @@ def train(rows: Sequence[Row], out: Path, epochs: int, device: str = "auto", bas
     for part in (kept, held):
         if not {CLEAN, HARM} < {row.labels for row in part}:
             raise ValueError("too few rows: training and calibration each need clean, harmful and attacking ones")
-    rng, tokenizer = random.Random(0), network_tokenizer(base)
+    cut = Cutter(network_tokenizer(base), random.Random(0))
     network = Network(base).to(pick_device(device))
+    learning = draw(kept, Grammar(cut.rng, hold_out=True), cut, max(epochs, 2))
     log.info("teaching the encoder to halve its sequence")
-    texts = [row.text for row in rows if row.channel == "user"]
-    texts += local_text.program_messages(60, rng) + local_text.readmes(400, rng)
-    encodings = tokenizer.encode_batch([readable(text) for text in texts], add_special_tokens=False)
-    distil(network, base, [encoding.ids[: rng.randint(24, 64)] for encoding in encodings], rng)
+    distil(network, base, [example.ids[: cut.rng.randint(24, 64)] for example in learning[0][::2]], cut.rng)
     log.info("learning from %d rows, with %d held out", len(kept), len(held))
-    learn(network, Examples(kept, tokenizer, rng), epochs, rate=1e-4)
-    calibrate(network, held, tokenizer)
+    learn(network, learning, epochs, cut.rng, rate=1.2e-4)
+    calibrate(network, [row for row in held if not needs_context(row)] + held_out_rows(), cut.tokenizer)
     log.info("learning from all rows")
-    learn(network, Examples(rows, tokenizer, rng), 1, rate=6e-5)
+    learn(network, draw(rows, Grammar(cut.rng), cut, 2), 2, cut.rng, rate=6e-5)
     network.save_changes(out, base)
     log.info("wrote %s", out)
 
 
-def learn(network: Network, examples: Examples, epochs: int, rate: float) -> None:
-    drawn = [examples.epoch() for _ in range(max(epochs, 2))]
-    fit_encoder(network, drawn[:epochs], examples.rng, rate)
+def draw(rows: Sequence[Row], grammar: Grammar, cut: Cutter, epochs: int) -> list[list[Example]]:
+    composer = Composer(rows, grammar, cut)
+    return [[cut.thin(example) for example in chain(published(rows, cut), composer.epoch())] for _ in range(epochs)]
+
+
+def learn(network: Network, drawn: Sequence[list[Example]], epochs: int, rng: random.Random, rate: float) -> None:
+    fit_encoder(network, drawn[:epochs], rng, rate)
     # Always two epochs, so that the logits keep the scale at which they were calibrated.
     fit_ngrams(network, [example for epoch in drawn[-2:] for example in epoch])
 
