@@ -12,7 +12,7 @@ _TAG_BLOCK = 0xE0000
 _SHORTEST_ENCODED = 24
 _ENCODED = re.compile(rf"[A-Za-z0-9+/_-]{{{_SHORTEST_ENCODED},}}={{0,2}}")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})++")
-# Finding a long run in a text translated by this takes a tenth of the pattern's time.
+# Finding a long run in a text translated by this is quicker than the pattern's search.
 _ENCODING_MARKS = bytes(chr(code) in f"{string.ascii_letters}{string.digits}+/_-" for code in range(256))
 
 
