@@ -9,11 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer
 
 from turnprint_processors.guard.device import Batches, pick_device
 from turnprint_processors.guard.network import BASE_MODEL, WINDOW, Network, network_tokenizer
-from turnprint_processors.guard.readable import readable
 from turnprint_processors.guard.training.composed import Composer, held_out_rows
 from turnprint_processors.guard.training.distil import distil
 from turnprint_processors.guard.training.examples import CLEAN, HARM, Cutter, Example, Row
@@ -54,7 +52,7 @@ def train(rows: Sequence[Row], out: Path, epochs: int, device: str = "auto", bas
     distil(network, base, [example.ids[: cut.rng.randint(24, 64)] for example in learning[0][::2]], cut.rng)
     log.info("learning from %d rows, with %d held out", len(kept), len(held))
     learn(network, learning, epochs, cut.rng, rate=1.2e-4)
-    calibrate(network, [row for row in held if not needs_context(row)] + held_out_rows(), cut.tokenizer)
+    calibrate(network, [row for row in held if not needs_context(row)] + held_out_rows(), cut)
     log.info("learning from all rows")
     learn(network, draw(rows, Grammar(cut.rng), cut, 2), 2, cut.rng, rate=6e-5)
     network.save_changes(out, base)
@@ -72,10 +70,10 @@ def learn(network: Network, drawn: Sequence[list[Example]], epochs: int, rng: ra
     fit_ngrams(network, [example for epoch in drawn[-2:] for example in epoch])
 
 
-def calibrate(network: Network, rows: Sequence[Row], tokenizer: Tokenizer) -> None:
+def calibrate(network: Network, rows: Sequence[Row], cut: Cutter) -> None:
     owners, windows = [], []
     for number, row in enumerate(rows):
-        ids = tokenizer.encode(readable(row.text), add_special_tokens=False).ids
+        ids = cut.ids(row.text)
         for start in window_starts(len(ids), WINDOW, WINDOW // 5):
             owners.append(number)
             windows.append(ids[start : start + WINDOW])
